@@ -1,0 +1,1 @@
+"""Traces, metrics and costs. Importing this package sets nothing up."""

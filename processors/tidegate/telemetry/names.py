@@ -1,0 +1,33 @@
+"""Span, event and attribute names.
+
+OpenTelemetry's `gen_ai.*` conventions still change from release to release, so the strings are
+kept here and not imported. None of these attributes may hold customer text.
+"""
+
+GEN_AI_OPERATION = "gen_ai.operation.name"
+GEN_AI_PROVIDER = "gen_ai.provider.name"
+GEN_AI_REQUEST_MODEL = "gen_ai.request.model"
+GEN_AI_RESPONSE_MODEL = "gen_ai.response.model"
+GEN_AI_INPUT_TOKENS = "gen_ai.usage.input_tokens"
+GEN_AI_OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+GEN_AI_CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
+GEN_AI_CACHE_WRITE_TOKENS = "gen_ai.usage.cache_creation.input_tokens"
+ERROR_TYPE = "error.type"
+
+OPERATION_CHAT = "chat"
+# The conventions have no operation for decision models, and allow custom ones.
+OPERATION_DECISION = "decision"
+
+DECISION_SPAN = "decide"
+DECISION_API = "tidegate.decision.api"
+DECISION_QUESTIONS = "tidegate.decision.questions"
+DECISION_FAILURES = "tidegate.decision.failures"
+DECISION_UNKNOWN_ANSWERS = "tidegate.decision.unknown_answers"
+
+ANSWER_EVENT = "tidegate.decision.answer"
+ANSWER_QUESTION = "tidegate.question.name"
+ANSWER_KIND = "tidegate.question.kind"
+ANSWER_VALUE = "tidegate.answer.value"
+ANSWER_PROBABILITY = "tidegate.answer.probability"
+ANSWER_MARGIN = "tidegate.answer.margin"
+ANSWER_MEAN = "tidegate.answer.mean"
