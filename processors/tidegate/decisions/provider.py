@@ -100,7 +100,8 @@ class Provider(ABC):
     def unsupported(self, name: str, question: Question) -> Failure | None:
         """Why this question cannot be taken, if that is known without the input.
 
-        It is consulted after `start`, and spares a call: the question goes to the next provider.
+        It spares a call: the question goes to the next provider. It may be consulted before
+        `start`, and must not raise.
         """
         return None
 

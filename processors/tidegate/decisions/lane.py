@@ -1,0 +1,212 @@
+"""The calls to one provider: start-up, the concurrency bound, retries and the deadline.
+
+Each call runs in a task of its own, which is cancelled and left behind at the deadline. So the
+deadline holds for a provider that swallows cancellation, and because such a call keeps its slot
+until it really ends, the concurrency bound holds as well.
+"""
+
+import asyncio
+import random
+import traceback
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from tidegate.decisions.answers import Answer, Call, Failure, FailureKind, Source
+from tidegate.decisions.checking import check_reply
+from tidegate.decisions.provider import Provider, ProviderError, Reply
+from tidegate.decisions.reporting import Reporter
+from tidegate.decisions.request import Request
+from tidegate.errors import TidegateError
+
+FIRST_BACKOFF_SECONDS = 0.2
+RESTART_SECONDS = 5.0
+CLOSE_SECONDS = 1.0
+
+
+@dataclass
+class Tally:
+    """What one request has gathered so far."""
+
+    results: dict[str, Answer | Failure] = field(default_factory=dict)
+    calls: list[Call] = field(default_factory=list)
+    unknown_answers: int = 0
+
+
+class Lane:
+    def __init__(self, provider: Provider, concurrency: int, reporter: Reporter) -> None:
+        self.provider = provider
+        self._concurrency = provider.capabilities.concurrency or concurrency
+        self._slots = asyncio.Semaphore(self._concurrency)
+        self._reporter = reporter
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._starting: asyncio.Task[None] | None = None
+        self._restart_at = 0.0
+
+    def starting(self) -> asyncio.Task[None]:
+        """The provider's start-up. Requests share it, and it outlives any one deadline."""
+        task = self._starting
+        if task is None or (task.done() and _error_of(task) and _now() >= self._restart_at):
+            task = self._starting = self._keep(asyncio.create_task(self.provider.start()))
+            self._restart_at = _now() + RESTART_SECONDS
+        return task
+
+    async def not_ready(self, deadline: float) -> Failure | None:
+        task = self.starting()
+        if not task.done():
+            await asyncio.wait([task], timeout=deadline - _now())
+        if not task.done():
+            return Failure(
+                FailureKind.TIMEOUT,
+                "The provider was still starting at the deadline.",
+                "Await Decider.start() before the first request.",
+            )
+        error = _error_of(task)
+        if isinstance(error, TidegateError):
+            # Raised before any input was seen, so its message cannot quote one.
+            return Failure(FailureKind.UNAVAILABLE, str(error))
+        return _as_provider_error(error).failure if error else None
+
+    async def ask(self, request: Request, deadline: float, tally: Tally) -> None:
+        """Put an answer or a failure in the tally for every question of the request."""
+        size, questions = self.provider.capabilities.questions_per_call, request.questions
+        if len(questions) <= size:
+            await self._with_retries(request, deadline, tally)
+            return
+        pairs = list(questions.items())
+        async with asyncio.TaskGroup() as group:
+            for first in range(0, len(pairs), size):
+                part = replace(request, questions=dict(pairs[first : first + size]))
+                group.create_task(self._with_retries(part, deadline, tally))
+
+    def source(self, request: Request) -> Source:
+        return Source(self.provider.name, request.model or self.provider.model)
+
+    async def aclose(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=CLOSE_SECONDS)
+        await self.provider.aclose()
+
+    async def _with_retries(self, request: Request, deadline: float, tally: Tally) -> None:
+        for attempt in range(self.provider.retries + 1):
+            try:
+                await self._call(request, deadline, tally)
+                return
+            except ProviderError as error:
+                failure = replace(error.failure, source=self.source(request))
+                failures = dict.fromkeys(request.questions, failure)
+                tally.results.update(failures)
+                self._reporter.failed(request, failures, error.content)
+                backoff = FIRST_BACKOFF_SECONDS * 2**attempt * random.uniform(0.5, 1)
+                pause = max(backoff, error.retry_after or 0)
+                last = attempt == self.provider.retries or _now() + pause >= deadline
+                if last or not error.transient:
+                    return
+            await asyncio.sleep(pause)
+
+    async def _call(self, request: Request, deadline: float, tally: Tally) -> None:
+        await self._take_slot(deadline)
+        provider, source, began = self.provider, self.source(request), _now()
+        reply, failure = Reply(()), None
+        with self._reporter.call_span(provider, request) as span:
+            try:
+                reply = await self._reply(request, deadline)
+                source = Source(provider.name, reply.model or source.model)
+                results, unknown = check_reply(request.questions, reply, source)
+            except Exception as error:
+                failed = _as_provider_error(error)
+                failure = failed.failure.kind
+                raise failed from None
+            finally:
+                call = Call(
+                    provider=provider.name,
+                    api=provider.api,
+                    model=source.model,
+                    chat=provider.capabilities.chat,
+                    hosted=provider.capabilities.hosted,
+                    questions=tuple(request.questions),
+                    usage=reply.usage,
+                    seconds=_now() - began,
+                    failure=failure,
+                )
+                tally.calls.append(call)
+                self._reporter.called(span, call)
+        tally.results.update(results)
+        tally.unknown_answers += unknown
+        self._reporter.failed(request, results, reply.content)
+
+    async def _take_slot(self, deadline: float) -> None:
+        if _now() >= deadline:
+            raise ProviderError(
+                FailureKind.TIMEOUT,
+                "No time was left to call this provider.",
+                "Raise timeout_seconds, or lower that of the providers before it.",
+            )
+        try:
+            async with asyncio.timeout_at(deadline):
+                await self._slots.acquire()
+        except TimeoutError:
+            raise ProviderError(
+                FailureKind.CAPACITY,
+                f"All {self._concurrency} slots for calls stayed busy until the deadline.",
+                "Raise concurrency, or run more workers.",
+            ) from None
+
+    async def _reply(self, request: Request, deadline: float) -> Reply:
+        """Spend the slot just taken on one call."""
+        task = self._keep(asyncio.create_task(self._answer(request)))
+        task.add_done_callback(lambda _: self._slots.release())
+        try:
+            done, _ = await asyncio.wait([task], timeout=deadline - _now())
+        finally:
+            task.cancel()
+        if not done:
+            raise ProviderError(
+                FailureKind.TIMEOUT,
+                "The provider did not answer in time.",
+                "Raise timeout_seconds, or use a faster model.",
+            )
+        if task.cancelled():
+            raise ProviderError(FailureKind.UNAVAILABLE, "The call was cancelled.", "Ask again.")
+        return task.result()
+
+    async def _answer(self, request: Request) -> Reply:
+        reply: object = await self.provider.answer(request)
+        if not isinstance(reply, Reply):
+            raise ProviderError(
+                FailureKind.UNPARSEABLE,
+                f"The provider returned a {type(reply).__name__}.",
+                "Its `answer` must return a Reply.",
+            )
+        return reply
+
+    def _keep(self, task: asyncio.Task[Any]) -> asyncio.Task[Any]:
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        # Left unread, an abandoned call's exception is logged by asyncio, message and all.
+        task.add_done_callback(_error_of)
+        return task
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()
+
+
+def _error_of(task: asyncio.Task[Any]) -> BaseException | None:
+    return asyncio.CancelledError() if task.cancelled() else task.exception()
+
+
+def _as_provider_error(error: BaseException) -> ProviderError:
+    """Name an unexpected exception by type and place, because its message may quote the input."""
+    if isinstance(error, ProviderError):
+        return error
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    return ProviderError(
+        FailureKind.UNAVAILABLE,
+        f"The provider raised {type(error).__name__}{place}.",
+        "Switch on capture to log its message.",
+        content=str(error),
+    )

@@ -1,0 +1,1 @@
+"""The built-in providers, bar the local one. Settings choose among them."""
