@@ -1,0 +1,154 @@
+"""Avro schemas derived from the events, and the events' form as Avro data."""
+
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal
+from functools import cache
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import orjson
+from pydantic import AwareDatetime, BaseModel
+
+from tidegate.events.base import FreeForm
+
+NAMESPACE = "tidegate"
+# What an older reader sees for a later release's symbol. No real symbol would be a safe default.
+UNRECOGNIZED = "unrecognized"
+
+_PRIMITIVES: dict[Any, str] = {
+    str: "string",
+    bytes: "bytes",
+    int: "long",
+    float: "double",
+    bool: "boolean",
+    datetime: "string",
+    AwareDatetime: "string",
+    Decimal: "string",
+}
+
+
+def _bare(annotation: Any) -> tuple[Any, bool]:
+    """Strip `Annotated` and `| None`. A free-form value's type is `FreeForm`."""
+    nullable = annotation is Any
+    if get_origin(annotation) in (Union, UnionType):
+        (annotation,) = (arm for arm in get_args(annotation) if arm is not NoneType)
+        nullable = True
+    if get_origin(annotation) is Annotated:
+        annotation, *marks = get_args(annotation)
+        if FreeForm in marks:
+            return FreeForm, nullable or annotation is Any
+    return annotation, nullable
+
+
+@cache
+def _fields(model: type[BaseModel]) -> dict[str, tuple[Any, bool]]:
+    return {name: _bare(field.rebuild_annotation()) for name, field in model.model_fields.items()}
+
+
+def _is_record(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, BaseModel)
+
+
+def schema_of(model: type[BaseModel]) -> dict[str, Any]:
+    return {**_record(model, set()), "namespace": NAMESPACE}
+
+
+def _record(model: type[BaseModel], defined: set[Any]) -> dict[str, Any]:
+    defined.add(model)
+    fields = []
+    for name, (kind, nullable) in _fields(model).items():
+        avro_type = _type(kind, model.__name__ + name.title().replace("_", ""), defined)
+        field = {"name": name, "type": avro_type}
+        if nullable:
+            field |= {"type": ["null", avro_type], "default": None}
+        elif not (info := model.model_fields[name]).is_required():
+            default = info.get_default(call_default_factory=True)
+            if isinstance(default, BaseModel):
+                # Avro takes a union's default from its first arm, which is null.
+                default = {
+                    inner: None if _fields(kind)[inner][1] else value
+                    for inner, value in to_avro(default).items()
+                }
+            field["default"] = _dump(default) if kind is FreeForm else default
+        if kind is FreeForm:
+            field["doc"] = "JSON text"
+        elif kind in (datetime, AwareDatetime):
+            field["doc"] = "RFC 3339 time"
+        fields.append(field)
+    doc = (model.__doc__ or "").partition("\n")[0]
+    return {"type": "record", "name": model.__name__, "doc": doc, "fields": fields}
+
+
+def _type(kind: Any, name: str, defined: set[Any]) -> Any:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is FreeForm:
+        return "string"
+    if origin is Literal:
+        symbols = [*arguments, UNRECOGNIZED]
+        return {"type": "enum", "name": name, "symbols": symbols, "default": UNRECOGNIZED}
+    if origin is list:
+        return {"type": "array", "items": _type(arguments[0], name, defined)}
+    if origin is dict:
+        return {"type": "map", "values": _type(arguments[1], name, defined)}
+    if _is_record(kind):
+        return kind.__name__ if kind in defined else _record(kind, defined)
+    return _PRIMITIVES[kind]
+
+
+def _dump(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+def _time(moment: datetime) -> str:
+    return moment.isoformat().replace("+00:00", "Z")
+
+
+@cache
+def _writers(model: type[BaseModel]) -> list[tuple[str, Callable[[Any], Any]]]:
+    plain: dict[Any, Callable[[Any], Any]] = {
+        FreeForm: _dump,
+        datetime: _time,
+        AwareDatetime: _time,
+        Decimal: "{:f}".format,
+    }
+    writers = []
+    for name, (kind, _) in _fields(model).items():
+        if kind in plain:
+            writers.append((name, plain[kind]))
+        elif _is_record(kind):
+            writers.append((name, to_avro))
+        elif get_origin(kind) is list and _is_record(get_args(kind)[0]):
+            writers.append((name, lambda items: [to_avro(item) for item in items]))
+    return writers
+
+
+def to_avro(event: BaseModel) -> dict[str, Any]:
+    datum = dict(event.__dict__)
+    for name, write in _writers(type(event)):
+        if datum[name] is not None:
+            datum[name] = write(datum[name])
+    return datum
+
+
+@cache
+def _nested(model: type[BaseModel]) -> list[tuple[str, Any]]:
+    kinds = (
+        (name, get_args(kind)[0] if get_origin(kind) is list else kind)
+        for name, (kind, _) in _fields(model).items()
+    )
+    return [(name, kind) for name, kind in kinds if kind is FreeForm or _is_record(kind)]
+
+
+def from_avro(model: type[BaseModel], datum: Any) -> Any:
+    """Parse the JSON text in a datum, in place. What has another shape is left to validation."""
+    if isinstance(datum, list):
+        return [from_avro(model, item) for item in datum]
+    if isinstance(datum, dict):
+        for name, kind in _nested(model):
+            value = datum.get(name)
+            if kind is FreeForm and isinstance(value, str):
+                datum[name] = orjson.loads(value)
+            elif kind is not FreeForm and value is not None:
+                from_avro(kind, value)
+    return datum

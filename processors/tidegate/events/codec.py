@@ -1,0 +1,171 @@
+"""Events as bytes.
+
+Users' topics carry Avro or JSON, told apart by the format's own marker. Topics between stages
+carry JSON, with the event's name and format version in a header.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from io import BytesIO
+from typing import Any, Literal, Protocol, TypeVar
+
+import fastavro
+import orjson
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+from pydantic import ValidationError
+
+from tidegate.events import admitted, calls, models
+from tidegate.events.approvals import Approval, Command, CommandResult
+from tidegate.events.audit import AuditRecord, PolicyRecord
+from tidegate.events.avro import from_avro, schema_of, to_avro
+from tidegate.events.base import Event
+from tidegate.events.requests import DeadLetter, Envelope, Result
+
+Encoding = Literal["avro", "json", "confluent"]
+Headers = Mapping[str, bytes | None]
+E = TypeVar("E", bound=Event)
+
+EVENT_HEADER = "tidegate-event"
+SCHEMA_ID_HEADER = "__value_schema_id"
+
+PUBLIC_EVENTS: tuple[type[Event], ...] = (
+    Envelope,
+    Command,
+    Result,
+    Approval,
+    CommandResult,
+    calls.Effect,
+    AuditRecord,
+    PolicyRecord,
+    DeadLetter,
+)
+STAGE_EVENTS: dict[bytes, type[Event]] = {
+    b"admitted-request/1": admitted.AdmittedRequest,
+    b"admitted-command/1": admitted.AdmittedCommand,
+    b"route-question/1": models.RouteQuestion,
+    b"route-answer/1": models.RouteAnswer,
+    b"draft-question/1": models.DraftQuestion,
+    b"draft-answer/1": models.DraftAnswer,
+    b"tool-call/1": calls.ToolCall,
+    b"verdict/1": calls.Verdict,
+    b"outcome/1": calls.Outcome,
+    b"recall/1": calls.Recall,
+    b"resolution/1": calls.Resolution,
+    b"switch/1": calls.Switch,
+}
+_STAGE_EVENT_NAMES = {event: name for name, event in STAGE_EVENTS.items()}
+_SINGLE_OBJECT = b"\xc3\x01"
+_CONFLUENT = b"\x00"
+
+
+class UnreadableError(Exception):
+    """The bytes are not the event. The message holds none of their content."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Registry(Protocol):
+    """A Confluent Schema Registry. An outage raises `stage.UnavailableError`."""
+
+    def schema_id(self, event: type[Event], topic: str) -> int:
+        """The id of the event's schema under the topic's subject; `topic` has no prefix."""
+
+    def writer_schema(self, value: bytes, headers: Headers) -> tuple[Any, int]:
+        """A framed record's parsed schema, and where its Avro body starts."""
+
+
+@cache
+def _avro(event: type[Event]) -> tuple[Any, bytes]:
+    schema = fastavro.parse_schema(schema_of(event))
+    mark = bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
+    return schema, _SINGLE_OBJECT + mark
+
+
+def _json(event: Event) -> bytes:
+    return event.__pydantic_serializer__.to_json(event)
+
+
+def _describe(error: ValidationError) -> str:
+    problems = error.errors(include_input=False, include_url=False)
+    return "; ".join(
+        f"{'.'.join(str(part)[:40] for part in problem['loc'][:6]) or 'record'}: {problem['msg']}"
+        for problem in problems[:5]
+    )
+
+
+class Codec:
+    def __init__(self, encoding: Encoding = "avro", registry: Registry | None = None) -> None:
+        if encoding == "confluent" and registry is None:
+            raise ValueError("the confluent encoding needs a schema registry")
+        self._encoding = encoding
+        self._registry = registry
+
+    def encode(self, event: Event, topic: str) -> tuple[bytes, dict[str, bytes]]:
+        """The record's value, and the headers that it needs to be read."""
+        kind = type(event)
+        if name := _STAGE_EVENT_NAMES.get(kind):
+            return _json(event), {EVENT_HEADER: name}
+        if self._encoding == "json":
+            return _json(event), {}
+        schema, prefix = _avro(kind)
+        if self._encoding == "confluent" and self._registry:
+            prefix = _CONFLUENT + self._registry.schema_id(kind, topic).to_bytes(4)
+        buffer = BytesIO()
+        buffer.write(prefix)
+        fastavro.schemaless_writer(buffer, schema, to_avro(event))
+        return buffer.getvalue(), {}
+
+    def decode(self, event: type[E], value: bytes | None, headers: Headers | None = None) -> E:
+        """Read a record of a users' topic, in whichever encoding it has."""
+        if not value:
+            raise UnreadableError("empty_record", "The record has no value.")
+        headers = headers or {}
+        try:
+            if SCHEMA_ID_HEADER in headers or value.startswith((_SINGLE_OBJECT, _CONFLUENT)):
+                return event.model_validate(self._avro_datum(event, value, headers))
+            # orjson refuses NaN, lone surrogates and runaway nesting.
+            document = orjson.loads(value.decode("utf-8-sig"))
+            return event.model_validate(document)
+        except UnicodeDecodeError:
+            raise UnreadableError("unreadable", "The record is neither Avro nor UTF-8.") from None
+        except orjson.JSONDecodeError as error:
+            message = f"The JSON is broken at character {error.pos}: {error.msg}."
+            raise UnreadableError("invalid_json", message) from None
+        except ValidationError as error:
+            message = f"The record is not a valid {event.__name__}: {_describe(error)}"
+            raise UnreadableError("invalid_record", message) from None
+
+    def _avro_datum(self, event: type[Event], value: bytes, headers: Headers) -> Any:
+        schema, prefix = _avro(event)
+        if SCHEMA_ID_HEADER in headers or value.startswith(_CONFLUENT):
+            if self._registry is None:
+                message = "The record has Schema Registry framing, and no registry is set."
+                raise UnreadableError("unknown_schema", message)
+            schema, start = self._registry.writer_schema(value, headers)
+        elif value.startswith(prefix):
+            start = len(prefix)
+        else:
+            message = f"The Avro fingerprint is not that of Tidegate's {event.__name__} schema."
+            raise UnreadableError("unknown_schema", message)
+        buffer = BytesIO(value)
+        buffer.seek(start)
+        try:
+            datum = fastavro.schemaless_reader(buffer, schema, None)
+        except Exception:  # fastavro has no error type of its own for bad data
+            raise UnreadableError("invalid_avro", "The Avro data is cut off or corrupt.") from None
+        if buffer.tell() != len(value):
+            raise UnreadableError("invalid_avro", "Bytes follow the Avro data.")
+        return from_avro(event, datum)
+
+
+def decode_stage_event(value: bytes | None, headers: Headers) -> Event:
+    """Read a record of a topic between stages."""
+    event = STAGE_EVENTS.get(headers.get(EVENT_HEADER) or b"")
+    if event is None:
+        raise UnreadableError("unknown_event", f"The {EVENT_HEADER} header is missing or unknown.")
+    try:
+        return event.model_validate_json(value or b"")
+    except ValidationError as error:
+        raise UnreadableError("invalid_record", _describe(error)) from None

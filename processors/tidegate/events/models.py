@@ -1,0 +1,74 @@
+"""The router's questions to the model stages, and their answers.
+
+Nothing here says who the principal is. An answer counts only if it echoes `question_hash`.
+"""
+
+from datetime import datetime
+from decimal import Decimal
+
+from pydantic import Field
+
+from tidegate.events.base import Event, JsonObject, Reason
+from tidegate.events.requests import Call, Turn, Usage
+
+
+class Question(Event):
+    """After `answer_by` the router has stopped waiting. `budget_usd` is what is left to spend."""
+
+    request_key: str
+    question_hash: str
+    text: str
+    history: list[Turn] = Field(default_factory=list)
+    answer_by: datetime
+    budget_usd: Decimal | None = None
+    trace: str
+
+
+class Answer(Event):
+    """`failure`: the model gave no usable answer. `held`: a guard wants a person to look."""
+
+    request_key: str
+    question_hash: str
+    model: str | None = None
+    failure: Reason | None = None
+    held: Reason | None = None
+    usage: Usage = Usage()
+    trace: str
+
+
+class RouteQuestion(Question):
+    """Which way should this text go?"""
+
+
+class RouteAnswer(Answer):
+    """`probabilities` and `margin` are null unless measured. `urgency` runs from 0 to 1.
+
+    `model` and `rubric` name what a calibrated threshold must have been measured on.
+    """
+
+    choice: str | None = None
+    probabilities: dict[str, float] | None = None
+    margin: float | None = None
+    rubric: str | None = None
+    urgency: float | None = None
+
+
+class DraftQuestion(Question):
+    """Take one turn. `rounds` holds the calls of each earlier turn, with what became of them."""
+
+    rounds: list[list[Call]] = Field(default_factory=list)
+    last_turn: bool = False
+
+
+class Proposal(Event):
+    """A call that a chat model would like to make."""
+
+    tool: str
+    arguments: JsonObject
+
+
+class DraftAnswer(Answer):
+    """A reply or proposals, unless it failed or was held."""
+
+    reply: str | None = None
+    proposals: list[Proposal] = Field(default_factory=list)

@@ -1,0 +1,95 @@
+# The example desk: customer support for a fictional shop.
+# ${NAME:-default} reads an environment variable. Paths are relative to this file.
+
+policy:
+  directory: policy
+  version: 1 # Raise it with each change: workers that hold an older one then stop.
+  attributes:
+    orders: strings
+  model_roles: [agent]
+
+routing:
+  instructions: How should the support desk of an online shop handle this message?
+  options:
+    lookup: It only asks where one order is, or what its status is.
+    draft: A written reply will do, such as an apology, thanks, or an answer about products or policy.
+    review: It needs a person, because it is about money, changes, accounts or the law, or is unclear.
+  margin: 0.2
+
+lookup:
+  tool: get_order
+  arguments:
+    # 4 to 9 digits that are no part of an amount, a date or a longer code.
+    order_id: '(?<![\w$€£])(?<!\w[-/])(?<![0-9][.,:])([0-9]{4,9})(?!\w|[-/.,:][0-9])'
+  reply: "Order {order_id} ({item}) is {status}."
+
+tools:
+  get_order:
+    description: Get the status, item and total of an order.
+    arguments:
+      properties:
+        order_id: &order_id {type: string, pattern: "^[1-9][0-9]{3,8}$"}
+      required: [order_id]
+    promise: read_only
+    partition_by: order_id
+    timeout: 5s
+    retry: {attempts: 4}
+    adapter:
+      kind: rest
+      method: GET
+      url: ${TIDEGATE_SHOP_URL:-http://127.0.0.1:8400}/orders/{order_id}
+
+  refund_order:
+    description: Refund part or all of an order, in cents.
+    arguments:
+      properties:
+        order_id: *order_id
+        amount_cents: {type: integer, minimum: 1}
+      required: [order_id, amount_cents]
+    promise: honours_keys
+    key_ttl: 24h
+    timeout: 5s
+    partition_by: order_id
+    limits:
+      refunded_24h: {sum: amount_cents, window: 24h}
+    adapter:
+      kind: rest
+      url: ${TIDEGATE_SHOP_URL:-http://127.0.0.1:8400}/refunds
+      ask:
+        url: ${TIDEGATE_SHOP_URL:-http://127.0.0.1:8400}/refunds/{dedup_key}
+
+  cancel_shipment:
+    description: Ask the carrier to stop an order's shipment.
+    arguments:
+      properties:
+        order_id: *order_id
+      required: [order_id]
+    promise: none # The carrier ignores keys and cannot be asked.
+    partition_by: order_id
+    timeout: 2s
+    adapter:
+      kind: rest
+      url: ${TIDEGATE_SHOP_URL:-http://127.0.0.1:8400}/shipments/cancel
+
+  add_note:
+    description: Add an internal note to an order.
+    arguments:
+      properties:
+        order_id: *order_id
+        note: {type: string, minLength: 1, maxLength: 4000}
+      required: [order_id, note]
+    partition_by: order_id
+    adapter:
+      kind: mcp
+      url: ${TIDEGATE_SHOP_URL:-http://127.0.0.1:8400}/mcp
+
+  send_email:
+    description: Email the customer of an order.
+    arguments:
+      properties:
+        order_id: *order_id
+        body: {type: string, minLength: 1, maxLength: 20000}
+      required: [order_id, body]
+    partition_by: order_id
+    adapter:
+      kind: event

@@ -1,0 +1,7 @@
+"""The decision stage."""
+
+from tidegate.desk.base import Section
+
+
+class DecisionSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""The draft stage."""
+
+from tidegate.desk.base import Section
+
+
+class DraftSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""The experiment."""
+
+from tidegate.desk.base import Section
+
+
+class EvaluationSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""The connection to Kafka."""
+
+from tidegate.desk.base import Section
+
+
+class KafkaSettings(Section):
+    pass

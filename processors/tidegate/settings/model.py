@@ -1,0 +1,43 @@
+"""Every setting, by section."""
+
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+from pydantic import Field, model_validator
+
+from tidegate.desk import Desk
+from tidegate.events.codec import Encoding
+from tidegate.settings.console import ConsoleSettings
+from tidegate.settings.decision import DecisionSettings
+from tidegate.settings.draft import DraftSettings
+from tidegate.settings.evaluation import EvaluationSettings
+from tidegate.settings.identity import IdentitySettings
+from tidegate.settings.kafka import KafkaSettings
+from tidegate.settings.registry import RegistrySettings
+from tidegate.settings.telemetry import TelemetrySettings
+
+
+class Settings(Desk):
+    """`base_dir` is the settings file's folder, which relative paths start from."""
+
+    base_dir: Path = Path()
+    bootstrap_servers: str = "127.0.0.1:9092"
+    topic_prefix: str = Field("tidegate.", pattern=r"^[A-Za-z0-9._-]{0,120}$")
+    state_dir: Path = Field(default_factory=lambda: platformdirs.user_state_path("tidegate"))
+    encoding: Encoding = "avro"
+
+    kafka: KafkaSettings = KafkaSettings()
+    registry: RegistrySettings | None = None
+    identity: IdentitySettings = IdentitySettings()
+    decision: DecisionSettings = DecisionSettings()
+    draft: DraftSettings = DraftSettings()
+    telemetry: TelemetrySettings = TelemetrySettings()
+    console: ConsoleSettings = ConsoleSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+
+    @model_validator(mode="after")
+    def _confluent_needs_a_registry(self) -> Self:
+        if self.encoding == "confluent" and self.registry is None:
+            raise ValueError("encoding: confluent needs registry.url")
+        return self

@@ -1,0 +1,131 @@
+# Every topic of Tidegate. Names get the topic prefix. A stage's inputs are the topics that list it
+# under `readers`; the other readers and writers are roles outside the pipeline.
+#
+# All topics share one partition count, because a task is partition N of each of its inputs.
+format: 1
+partitions: 4
+
+topics:
+  requests:
+    doc: Envelopes, with any key or none.
+    event: Envelope
+    writers: [producer]
+    readers: [intake]
+    retention: 7d
+    append_time: true
+  commands:
+    doc: Approve, reject, review, resolve, cancel, pause and resume.
+    event: Command
+    writers: [producer, approver]
+    readers: [intake]
+    retention: 7d
+    append_time: true
+  results:
+    doc: A request's status changes, in order, keyed by request id.
+    event: Result
+    writers: [router]
+    readers: [producer, approver]
+    retention: 7d
+  approvals:
+    doc: Snapshots of what waits for a person, keyed by approval id.
+    event: Approval
+    writers: [router]
+    readers: [approver, auditor]
+    compact: true
+    # aiokafka cannot read past a transaction marker that compaction has emptied.
+    tombstone_retention: 18250d
+  command-results:
+    doc: The answer to every command, keyed by command id.
+    event: CommandResult
+    writers: [router]
+    readers: [producer, approver]
+    retention: 7d
+  outbox:
+    doc: Authorized effects, each with a dedup-key header.
+    event: Effect
+    writers: [gateway]
+    readers: [dispatcher, auditor]
+    retention: 30d
+  audit:
+    doc: Every route, verdict, approval, command and outcome, in hash chains.
+    event: AuditRecord
+    writers: [router, gateway, dispatcher]
+    readers: [auditor]
+    retention: 400d
+  policies:
+    doc: Every policy that has been in force, keyed by its hash.
+    event: PolicyRecord
+    writers: [router, gateway]
+    readers: [auditor]
+    compact: true
+    tombstone_retention: 18250d
+  dead-letters:
+    doc: Records that could not be read.
+    event: DeadLetter
+    writers: [intake, router, gateway, dispatcher]
+    readers: [operator]
+    retention: 30d
+
+  admitted:
+    doc: Requests and commands with an established identity, keyed by requester.
+    writers: [intake]
+    readers: [router]
+    retention: 7d
+  routed.decision:
+    doc: Questions for the decision model.
+    writers: [router]
+    readers: [decision]
+    retention: 1d
+  routed.draft:
+    doc: Turns for the chat model.
+    writers: [router]
+    readers: [draft]
+    retention: 1d
+  answers:
+    doc: The model stages' answers.
+    writers: [decision, draft]
+    readers: [router]
+    retention: 7d
+  tool-calls:
+    doc: Calls for the gateway, keyed by the tool's partition key.
+    writers: [router]
+    readers: [gateway]
+    retention: 7d
+  verdicts:
+    doc: The gateway's verdicts, and the outcomes that it has recorded.
+    writers: [gateway]
+    readers: [router]
+    retention: 7d
+  controls:
+    doc: Recalls, resolutions and pauses. None of them can start an effect.
+    writers: [router]
+    readers: [dispatcher]
+    retention: 7d
+  outcomes:
+    doc: What became of each effect.
+    writers: [dispatcher]
+    readers: [gateway]
+    retention: 7d
+
+  state.router:
+    doc: The router's changelog.
+    changelog_of: router
+    compact: true
+    tombstone_retention: 7d
+  state.gateway:
+    doc: The gateway's changelog.
+    changelog_of: gateway
+    compact: true
+    tombstone_retention: 7d
+  state.dispatcher:
+    doc: The dispatcher's changelog.
+    changelog_of: dispatcher
+    compact: true
+    tombstone_retention: 7d
+
+  effects.{tool}:
+    doc: One topic for each event tool, keyed by dedup key.
+    event: Effect
+    writers: [dispatcher]
+    readers: [service]
+    retention: 7d
