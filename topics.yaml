@@ -1,7 +1,8 @@
 # Every topic of Tidegate. Names get the topic prefix. A stage's inputs are the topics that list it
 # under `readers`; the other readers and writers are roles outside the pipeline.
 #
-# All topics share one partition count, because a task is partition N of each of its inputs.
+# All topics but `layout` share one partition count, because a task is partition N of each of
+# its inputs.
 format: 1
 partitions: 4
 
@@ -107,6 +108,11 @@ topics:
     readers: [gateway]
     retention: 7d
 
+  layout:
+    doc: The partition count that every key relies on, as `topics apply` recorded it. One partition.
+    writers: [admin]
+    readers: [intake, router, gateway, dispatcher, admin]
+    compact: true
   state.router:
     doc: The router's changelog.
     changelog_of: router

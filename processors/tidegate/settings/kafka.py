@@ -1,7 +1,100 @@
-"""The connection to Kafka."""
+"""The connection to Kafka, and the shape of Tidegate's topics there."""
 
-from tidegate.desk.base import Section
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from tidegate.desk.base import Duration, Section
+
+StageName = Literal["intake", "router", "gateway", "dispatcher", "decision", "draft"]
 
 
-class KafkaSettings(Section):
-    pass
+class Secret(Section):
+    """Where a secret is kept: in the environment variable `env`, or in `file`."""
+
+    env: str | None = None
+    file: Path | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _never_inline(cls, value: object) -> object:
+        if isinstance(value, str | int):
+            raise ValueError("a secret is given as {env: VARIABLE} or {file: PATH}, never itself")
+        return value
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if (self.env is None) == (self.file is None):
+            raise ValueError("give either env or file")
+        return self
+
+
+class Tls(Section):
+    """PEM files. Without `ca_file` the system's authorities are trusted."""
+
+    ca_file: Path | None = None
+    certificate_file: Path | None = None
+    key_file: Path | None = None
+    key_password: Secret | None = None
+
+    @model_validator(mode="after")
+    def _a_pair(self) -> Self:
+        if (self.certificate_file is None) != (self.key_file is None):
+            raise ValueError("mutual TLS needs both certificate_file and key_file")
+        return self
+
+
+class Sasl(Section):
+    """OAUTHBEARER takes a ready `token`, or else gets one from `token_url`.
+
+    There, `username` and `password` are the OAuth client's id and secret.
+    """
+
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
+    username: str | None = None
+    password: Secret | None = None
+    token: Secret | None = None
+    token_url: str | None = Field(None, pattern=r"^https?://")
+    scope: str | None = None
+    extensions: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _fits_mechanism(self) -> Self:
+        if self.mechanism != "OAUTHBEARER":
+            if self.token or self.token_url or self.scope or self.extensions:
+                raise ValueError("token, token_url, scope and extensions are for OAUTHBEARER")
+        elif (self.token is None) == (self.token_url is None):
+            raise ValueError("OAUTHBEARER needs either token or token_url")
+        if self.token is None and not (self.username and self.password):
+            raise ValueError(f"{self.mechanism} needs username and password")
+        return self
+
+
+class Credentials(Section):
+    tls: Tls | None = None
+    sasl: Sasl | None = None
+
+
+class KafkaSettings(Credentials):
+    """A stage's `sasl` replaces the shared one, and its `tls` adds to the shared one.
+
+    Without `partitions`, the count is that of topics.yaml. Without `replication`, a topic gets
+    three replicas, or one on each broker of a smaller cluster.
+    """
+
+    stages: dict[StageName, Credentials] = {}
+    partitions: int | None = Field(None, ge=1, le=4096)
+    replication: int | None = Field(None, ge=1, le=16)
+    retention: dict[str, Duration] = {}
+    session_timeout: Duration = timedelta(seconds=10)
+    transaction_timeout: Duration = timedelta(seconds=10)
+    drain_timeout: Duration = timedelta(seconds=20)
+
+    @model_validator(mode="after")
+    def _timeouts_in_range(self) -> Self:
+        for name in ("session_timeout", "transaction_timeout"):
+            if not timedelta(seconds=1) <= getattr(self, name) <= timedelta(minutes=5):
+                raise ValueError(f"{name} must be between 1s and 5m")
+        return self

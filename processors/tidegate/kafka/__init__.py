@@ -1,0 +1,1 @@
+"""Apache Kafka: connections, topics, and the loop that runs a stage."""

@@ -1,0 +1,133 @@
+"""The topics that topics.yaml declares, under a deployment's prefix."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+
+from tidegate import events
+from tidegate.desk.base import Duration, Section
+from tidegate.errors import InputError
+from tidegate.events.base import Event
+from tidegate.events.codec import PUBLIC_EVENTS
+from tidegate.settings import Settings
+from tidegate.settings.kafka import StageName
+
+STAGES: tuple[str, ...] = get_args(StageName)
+AUTHORITY_STAGES = ("intake", "router", "gateway", "dispatcher")
+LAYOUT = "layout"
+_EACH_EVENT_TOOL = "{tool}"
+
+
+def shipped(name: str) -> Path:
+    """A file of the repository's root, which a wheel carries inside the package."""
+    package = Path(events.__file__).parent.parent
+    packed = package / name
+    return packed if packed.exists() else package.parent.parent / name
+
+
+class Topic(Section):
+    """`name` has no prefix, and `full_name` has it."""
+
+    name: str
+    full_name: str
+    doc: str
+    event: str | None = None
+    writers: list[str] = []
+    readers: list[str] = []
+    changelog_of: str | None = None
+    retention: Duration | None = None
+    append_time: bool = False
+    compact: bool = False
+    tombstone_retention: timedelta | None = None
+
+    @property
+    def event_type(self) -> type[Event] | None:
+        """What a users' topic carries. Records between stages name their own event."""
+        return next((kind for kind in PUBLIC_EVENTS if kind.__name__ == self.event), None)
+
+    @property
+    def config(self) -> dict[str, str]:
+        config = {"cleanup.policy": "compact" if self.compact else "delete"}
+        if self.retention:
+            config["retention.ms"] = str(milliseconds(self.retention))
+        if self.tombstone_retention:
+            config["delete.retention.ms"] = str(milliseconds(self.tombstone_retention))
+        if self.append_time:
+            config["message.timestamp.type"] = "LogAppendTime"
+        if self.changelog_of:
+            # Only closed segments are compacted, and the default closes one a week or a gigabyte.
+            config["segment.bytes"] = str(128 * 1024 * 1024)
+        return config
+
+
+class Topics:
+    """Every topic of a desk. Methods take and give names without the prefix, bar `name`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.prefix = settings.topic_prefix
+        self.partitions: int = settings.kafka.partitions or _declared()["partitions"]
+        tools = [name for name, tool in settings.tools.items() if tool.adapter.kind == "event"]
+        self._topics: dict[str, Topic] = {}
+        for pattern, fields in _declared()["topics"].items():
+            each = tools if _EACH_EVENT_TOOL in pattern else [""]
+            for name in (pattern.replace(_EACH_EVENT_TOOL, tool) for tool in each):
+                names = {"name": name, "full_name": self.name(name)}
+                self._topics[name] = Topic.model_validate(fields | names)
+        for name, retention in settings.kafka.retention.items():
+            if name not in self._topics or self._topics[name].compact:
+                choices = ", ".join(topic.name for topic in self if not topic.compact)
+                raise InputError(f"kafka.retention names {name!r}. It takes: {choices}.")
+            self._topics[name] = self._topics[name].model_copy(update={"retention": retention})
+
+    def __iter__(self) -> Iterator[Topic]:
+        return iter(self._topics.values())
+
+    def __contains__(self, topic: str) -> bool:
+        return topic in self._topics
+
+    def __getitem__(self, topic: str) -> Topic:
+        if topic not in self._topics:
+            raise InputError(f"There is no topic {topic!r}. There are: {', '.join(self._topics)}.")
+        return self._topics[topic]
+
+    def name(self, topic: str) -> str:
+        """The name in Kafka."""
+        return self.prefix + topic
+
+    def bare(self, full_name: str) -> str:
+        return full_name.removeprefix(self.prefix)
+
+    def inputs(self, stage: str) -> list[str]:
+        return [topic.name for topic in self if stage in topic.readers and topic.name != LAYOUT]
+
+    def outputs(self, stage: str) -> list[str]:
+        return [topic.name for topic in self if stage in topic.writers]
+
+    def changelog(self, stage: str) -> str | None:
+        return next((topic.name for topic in self if topic.changelog_of == stage), None)
+
+    def group(self, stage: str) -> str:
+        """The stage's consumer group."""
+        return self.prefix + stage
+
+    def transactional_prefix(self, stage: str) -> str:
+        """How the transactional id of each of the stage's workers starts."""
+        return f"{self.prefix}{stage}-"
+
+
+def milliseconds(duration: timedelta) -> int:
+    return duration // timedelta(milliseconds=1)
+
+
+@cache
+def _declared() -> Any:
+    document = yaml.safe_load(shipped("topics.yaml").read_text(encoding="utf-8"))
+    for fields in document["topics"].values():
+        # Decades are beyond what a duration in the settings may be.
+        if days := fields.get("tombstone_retention"):
+            fields["tombstone_retention"] = timedelta(days=int(days.removesuffix("d")))
+    return document

@@ -1,0 +1,214 @@
+"""Questions to the cluster, with its errors put into words that name the remedy."""
+
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import orjson
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
+
+from tidegate.errors import TidegateError
+from tidegate.kafka.catalogue import LAYOUT, Topics
+from tidegate.kafka.connection import Connection
+from tidegate.settings import Settings
+
+T = TypeVar("T")
+TIMEOUT_SECONDS = 15
+LAYOUT_FORMAT = 1
+DENIED = frozenset(
+    {
+        KafkaError.TOPIC_AUTHORIZATION_FAILED,
+        KafkaError.GROUP_AUTHORIZATION_FAILED,
+        KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+        KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    }
+)
+MISSING = frozenset({KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC})
+
+
+class ClusterError(TidegateError):
+    """The cluster did not answer. It may the next time."""
+
+
+class Layout(NamedTuple):
+    """What a stage found before it began. `ids` holds Kafka's id of each of its topics."""
+
+    partitions: int
+    ids: dict[str, str]
+
+
+class Cluster:
+    """Topic names carry no prefix here, except those of Kafka's own topics."""
+
+    def __init__(self, settings: Settings, stage: str | None = None) -> None:
+        self.topics = Topics(settings)
+        self.connection = Connection(settings, stage)
+        self._stage = stage
+        self._last_error: KafkaError | None = None
+        # Failures reach the user as one message, so librdkafka's repeats are not logged.
+        quiet = {"error_cb": self._note, "log_level": 2}
+        self.admin = AdminClient(self.connection.confluent() | quiet)
+
+    def wait(self, future: Future[T]) -> T:
+        """An admin request's answer. Polling serves OAuth renewals and tells of a bad login."""
+        while not future.done():
+            self.admin.poll(0.005)
+            if (error := self._last_error) and error.code() == KafkaError._AUTHENTICATION:
+                self._last_error = None
+                raise TidegateError(f"Kafka refused the credentials: {error.str()}")
+        return future.result()
+
+    def explain(self, error: KafkaError, doing: str) -> TidegateError:
+        who = f"The {self._stage} stage's Kafka user" if self._stage else "This Kafka user"
+        if error.code() in DENIED:
+            return TidegateError(
+                f"{who} may not {doing}: {error.str().rstrip('.')}. "
+                "`tidegate topics acls` prints the rights that it needs."
+            )
+        if error.code() in (KafkaError._TIMED_OUT, KafkaError._TRANSPORT):
+            cause = (self._last_error or error).str()
+            return ClusterError(
+                f"Kafka at {self.connection.bootstrap_servers} did not answer: {cause}. Check "
+                "bootstrap_servers and the kafka settings; `tidegate broker` runs a local one."
+            )
+        return ClusterError(f"Could not {doing}: {error.str()}")
+
+    def ask(self, future: Future[T], doing: str) -> T:
+        try:
+            return self.wait(future)
+        except KafkaException as error:
+            raise self.explain(error.args[0], doing) from None
+
+    @cached_property
+    def brokers(self) -> int:
+        answer = self.admin.describe_cluster(request_timeout=TIMEOUT_SECONDS)
+        return len(self.ask(answer, "describe the cluster").nodes)
+
+    def describe(self, names: Iterable[str]) -> dict[str, Any]:
+        """Each topic's description, or the `KafkaError` that says it is missing or denied."""
+        full = {self._full(name): name for name in names}
+        answers = self.admin.describe_topics(
+            TopicCollection(list(full)),
+            include_authorized_operations=True,
+            request_timeout=TIMEOUT_SECONDS,
+        )
+        return {full[name]: self._or_error(answer) for name, answer in answers.items()}
+
+    def configs(self, names: Iterable[str]) -> dict[str, dict[str, str] | KafkaError]:
+        full = {self._full(name): name for name in names}
+        if not full:
+            return {}
+        resources = [ConfigResource(ResourceType.TOPIC, name) for name in full]
+        answers = self.admin.describe_configs(resources, request_timeout=TIMEOUT_SECONDS)
+        found = {full[each.name]: self._or_error(answer) for each, answer in answers.items()}
+        return {
+            name: got if isinstance(got, KafkaError) else {k: v.value for k, v in got.items()}
+            for name, got in found.items()
+        }
+
+    def offsets(
+        self, partitions: Iterable[tuple[str, int]], *, end: bool
+    ) -> dict[tuple[str, int], int]:
+        """The first offsets, or the ends as a `read_uncommitted` reader sees them."""
+        spec = OffsetSpec.latest() if end else OffsetSpec.earliest()  # type: ignore[no-untyped-call]
+        answers = self.admin.list_offsets(
+            {TopicPartition(self._full(name), number): spec for name, number in partitions},
+            isolation_level=IsolationLevel.READ_UNCOMMITTED,
+            request_timeout=TIMEOUT_SECONDS,
+        )
+        return {
+            (self.topics.bare(at.topic), at.partition): self.ask(got, f"read {at.topic}").offset
+            for at, got in answers.items()
+        }
+
+    def recorded_partitions(self) -> int | None:
+        """The partition count that `topics apply` first recorded, which every key relies on."""
+        name = self.topics.name(LAYOUT)
+        properties = self.connection.confluent() | {
+            "group.id": self.topics.group(self._stage or "admin"),
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 10,
+            "log_level": 2,
+        }
+        give_up = time.monotonic() + TIMEOUT_SECONDS
+        with Consumer(properties) as consumer:
+            consumer.assign([TopicPartition(name, 0, OFFSET_BEGINNING)])
+            while time.monotonic() < give_up:
+                if (message := consumer.poll(0.1)) is None:
+                    continue
+                if (error := message.error()) is None:
+                    return _partitions_in(message.value(), name)
+                if error.code() == KafkaError._PARTITION_EOF:
+                    return None
+                if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    raise self.explain(error, f"read {name}")
+        raise self.explain(KafkaError(KafkaError._TIMED_OUT), f"read {name}")
+
+    def layout(self, stage: str, recorded: int | None = None) -> Layout:
+        """Refuse to go on unless all the stage's topics exist, with the recorded count."""
+        topics = self.topics
+        changelog = topics.changelog(stage)
+        names = [*topics.inputs(stage), *topics.outputs(stage), *filter(None, [changelog]), LAYOUT]
+        found = self.describe(names)
+        errors = {topics.name(n): got for n, got in found.items() if isinstance(got, KafkaError)}
+        for name, error in errors.items():
+            if error.code() in DENIED:
+                raise self.explain(error, f"use {name}")
+        if errors:
+            raise TidegateError(
+                f"Kafka lacks {', '.join(errors)}. Workers never create topics: "
+                "run `tidegate topics apply`."
+            )
+        recorded = recorded or self.recorded_partitions()
+        if recorded is None:
+            raise TidegateError("No partition count is on record: run `tidegate topics apply`.")
+        for name, topic in found.items():
+            if name != LAYOUT and len(topic.partitions) != recorded:
+                raise TidegateError(recounted(topics.name(name), len(topic.partitions), recorded))
+        return Layout(recorded, {name: str(topic.topic_id) for name, topic in found.items()})
+
+    def _full(self, name: str) -> str:
+        return self.topics.name(name) if name in self.topics else name
+
+    def _or_error(self, future: Future[Any]) -> Any:
+        try:
+            return self.wait(future)
+        except KafkaException as failure:
+            error = failure.args[0]
+            if error.code() in DENIED | MISSING:
+                return error
+            raise self.explain(error, "describe a topic") from None
+
+    def _note(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error
+
+
+def recounted(topic: str, found: int, recorded: int) -> str:
+    return (
+        f"{topic} has {found} partitions, and this deployment is keyed for {recorded}. A changed "
+        "partition count would send keys to tasks that do not hold their state. To change the "
+        "count, start again under a new topic prefix."
+    )
+
+
+def _partitions_in(value: bytes | None, topic: str) -> int:
+    try:
+        record = orjson.loads(value or b"")
+        if record["format"] <= LAYOUT_FORMAT:
+            return int(record["partitions"])
+    except (ValueError, KeyError, TypeError):
+        raise TidegateError(f"{topic} holds a record that `topics apply` did not write.") from None
+    raise TidegateError(f"{topic} was written by a later release of Tidegate. Upgrade this one.")

@@ -1,0 +1,67 @@
+"""OAUTHBEARER tokens, from one source for librdkafka, aiokafka and Faust."""
+
+import asyncio
+import base64
+import threading
+import time
+from collections.abc import Callable
+from urllib.error import HTTPError
+from urllib.parse import quote_plus, urlencode
+from urllib.request import Request, urlopen
+
+import orjson
+from aiokafka.abc import AbstractTokenProvider
+
+from tidegate.errors import TidegateError
+from tidegate.settings.kafka import Sasl, Secret
+
+_TIMEOUT_SECONDS = 10
+# Assumed where a token's life is not stated. A token in a file is read again this often.
+_SHORT_LIFE_SECONDS = 60
+
+
+class Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, sasl: Sasl, reveal: Callable[[Secret | None], str | None]) -> None:
+        self._sasl = sasl
+        self._reveal = reveal
+        self._lock = threading.Lock()
+        self._held = ("", 0.0)
+        self._renew_at = 0.0
+
+    def current(self) -> tuple[str, float]:
+        """A token with at least half of its life left, and when it expires."""
+        with self._lock:
+            if (now := time.time()) >= self._renew_at:
+                ready = self._reveal(self._sasl.token)
+                token, life = (ready, _SHORT_LIFE_SECONDS) if ready is not None else self._fetch()
+                self._held, self._renew_at = (token, now + life), now + life / 2
+            return self._held
+
+    def for_librdkafka(self, _: str) -> tuple[str, float, str, dict[str, str]]:
+        return *self.current(), self._sasl.username or "tidegate", self.extensions()
+
+    async def token(self) -> str:
+        return (await asyncio.to_thread(self.current))[0]
+
+    def extensions(self) -> dict[str, str]:
+        return dict(self._sasl.extensions)
+
+    def _fetch(self) -> tuple[str, float]:
+        """The client credentials grant of RFC 6749."""
+        sasl = self._sasl
+        form = {"grant_type": "client_credentials"} | ({"scope": sasl.scope} if sasl.scope else {})
+        client = ":".join(quote_plus(s or "") for s in (sasl.username, self._reveal(sasl.password)))
+        request = Request(sasl.token_url or "", urlencode(form).encode())
+        basic = base64.b64encode(client.encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {basic}")
+        try:
+            with urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+                grant = orjson.loads(response.read())
+            return grant["access_token"], float(grant.get("expires_in", _SHORT_LIFE_SECONDS))
+        except HTTPError as error:
+            cause = f"it answered {error.code}"
+        except OSError as error:
+            cause = str(error)
+        except (ValueError, KeyError, TypeError):
+            cause = "its answer holds no access_token"
+        raise TidegateError(f"Got no token from kafka.sasl.token_url: {cause}.")
