@@ -82,6 +82,10 @@ def _checked(question: Question, raw: RawAnswer | None, source: Source) -> Answe
         case Choice():
             return ChoiceAnswer(value=outcome, **common)
         case Scale():
+            if raw.reported_mean is not None and not _within(
+                raw.reported_mean, len(question.levels) - 1
+            ):
+                raise _BadAnswerError("The answer has a mean that is not on the scale.")
             return ScaleAnswer(value=int(outcome), mean=_mean(question, measured), **common)
 
 
@@ -96,12 +100,15 @@ def _outcome(question: Question, value: object) -> str:
     raise _BadAnswerError("The answer is not one of those offered.")
 
 
-def _unit(number: object, what: str) -> float:
-    if isinstance(number, Real) and not isinstance(number, bool):
-        value: Any = number
-        if 0 <= value <= 1 + _FLOAT_ERROR:  # NaN fails both comparisons.
-            return min(float(value), 1.0)
-    raise _BadAnswerError(f"The answer has a {what} that is not a number from 0 to 1.")
+def _within(number: Any, highest: int) -> bool:
+    is_number = isinstance(number, Real) and not isinstance(number, bool)
+    return is_number and bool(0 <= number <= highest + _FLOAT_ERROR)  # False for NaN.
+
+
+def _unit(number: Any, what: str) -> float:
+    if not _within(number, 1):
+        raise _BadAnswerError(f"The answer has a {what} that is not a number from 0 to 1.")
+    return min(float(number), 1.0)
 
 
 def _distribution(question: Question, given: object) -> dict[str, float]:

@@ -45,6 +45,8 @@ class RawAnswer:
     reported_confidence: float | None = None
     details: Details = field(default_factory=dict)
     """Anything else worth keeping, such as a finer intent. Never the input."""
+    reported_mean: float | None = None
+    """A scale's mean as the provider gave it. It is only checked: ours comes from probabilities."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -63,7 +63,7 @@ class HttpSettings(BaseModel):
                 f"Decision provider {self.provider_name} needs an API key. "
                 f"Set the environment variable {self.key_env}."
             )
-        if not (key.isascii() and key.isprintable()):
+        if not (key.isascii() and key.isprintable()) or " " in key:
             raise InputError(f"{self.key_env} holds characters that no API key has. Set it again.")
         return key
 
