@@ -1,0 +1,136 @@
+"""The frozen sentence encoder.
+
+A text's vector does not depend on its batch, to the last bit: only texts with the same number of
+tokens run together, so nothing is padded, and the weights are fp32, so nothing is quantized
+against its neighbours.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from tidegate.decisions.local.text import clean, windows
+from tidegate.errors import InputError, TidegateError
+
+Vectors = NDArray[np.float32]
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+_CHECKSUMS = {
+    "onnx/model.onnx": "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e",
+    "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+}
+_MAX_TOKENS = 256
+# Past this, a run is no faster a token and holds more memory.
+_TOKENS_A_RUN = 512
+
+
+class Encoder:
+    """Turns text of any length into a unit vector. It blocks, and threads may share it."""
+
+    def __init__(self, folder: Path | None = None, threads: int = 1) -> None:
+        files = _files_in(folder) if folder else [_fetch(name) for name in _CHECKSUMS]
+        digests = [_sha256(file) for file in files]
+        if folder is None and digests != list(_CHECKSUMS.values()):
+            raise TidegateError(
+                f"The cached copy of {REPOSITORY} does not match its checksum. "
+                f"Delete {files[1].parents[2]} and it will be downloaded again."
+            )
+        self.fingerprint = hashlib.sha256("".join(digests).encode()).hexdigest()[:16]
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            tokenizer = Tokenizer.from_file(str(files[1]))
+            tokenizer.padding = tokenizer.truncation = None
+            self._tokenizer = tokenizer.compile()
+            self._session = onnxruntime.InferenceSession(
+                files[0], options, providers=["CPUExecutionProvider"]
+            )
+            self._inputs = [each.name for each in self._session.get_inputs()]
+            self.dimensions: int = self._run([self._tokens("ready")[0]]).shape[1]
+        except Exception as error:  # Neither library has a base class for its errors.
+            raise InputError(f"{files[1].parent} is not a usable encoder: {error}") from error
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        """One row for each text. A long text is the mean of its windows, so all of it counts."""
+        cut = [windows(clean(text)) for text in texts]
+        distinct = list(dict.fromkeys(window for each in cut for window in each))
+        vector = dict(zip(distinct, self.embed_windows(distinct), strict=True))
+        return self.stack([pool(each, [vector[window] for window in each]) for each in cut])
+
+    def embed_windows(self, texts: Sequence[str]) -> Vectors:
+        spans = [self._tokens(text) for text in texts]
+        by_length = defaultdict(list)
+        for span in dict.fromkeys(span for each in spans for span in each):
+            by_length[len(span)].append(span)
+        sums: dict[tuple[int, ...], Vectors] = {}
+        for length, group in by_length.items():
+            size = _TOKENS_A_RUN // length
+            for start in range(0, len(group), size):
+                batch = group[start : start + size]
+                sums.update(zip(batch, self._run(batch), strict=True))
+        return self.stack([_unit(np.sum([sums[span] for span in each], axis=0)) for each in spans])
+
+    def stack(self, vectors: Sequence[Vectors]) -> Vectors:
+        return np.array(vectors, dtype=np.float32).reshape(len(vectors), self.dimensions)
+
+    def _tokens(self, text: str) -> list[tuple[int, ...]]:
+        # "[SEP]" in a customer's text is text, and not the marker.
+        first, *body, last = self._tokenizer.encode(text, encode_special_tokens=True).ids
+        size = _MAX_TOKENS - 2
+        return [(first, *body[at : at + size], last) for at in range(0, len(body) or 1, size)]
+
+    def _run(self, spans: Sequence[tuple[int, ...]]) -> Vectors:
+        ids = np.array(spans, dtype=np.int64)
+        feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        states = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
+        return np.einsum("btd->bd", states)  # type: ignore[no-any-return]
+
+
+def pool(texts: Sequence[str], vectors: Sequence[Vectors]) -> Vectors:
+    """The vector of a text, from those of its windows."""
+    if len(texts) == 1:
+        return vectors[0]
+    return _unit(np.average(vectors, axis=0, weights=[len(text) for text in texts]))
+
+
+def _unit(vector: Vectors) -> Vectors:
+    return (vector / np.linalg.norm(vector)).astype(np.float32)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _files_in(folder: Path) -> list[Path]:
+    weights = folder / "model.onnx"
+    files = [weights if weights.exists() else folder / "onnx/model.onnx", folder / "tokenizer.json"]
+    if not all(file.is_file() for file in files):
+        raise InputError(
+            f"The encoder folder {folder} needs tokenizer.json and model.onnx (or onnx/model.onnx)."
+        )
+    return files
+
+
+def _fetch(name: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(REPOSITORY, name, revision=REVISION)
+    if isinstance(cached, str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(REPOSITORY, name, revision=REVISION))
+    except Exception as error:  # The hub's own errors, its HTTP client's and the disk's.
+        raise TidegateError(
+            f"Could not download {REPOSITORY} (90 MB) from huggingface.co: "
+            f"{type(error).__name__}. Check the network, or copy its {' and '.join(_CHECKSUMS)} "
+            "to a folder and name that as the local provider's `encoder` (or with --encoder)."
+        ) from error

@@ -1,0 +1,117 @@
+"""Labelled examples, as read from a user's file and checked before any slow work."""
+
+import hashlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tidegate.decisions.local.model import REVIEW
+from tidegate.decisions.local.text import MAX_CHARACTERS, clean, unnumbered
+from tidegate.decisions.questions import MAX_OPTIONS
+from tidegate.errors import InputError
+from tidegate.rows import read_rows
+
+# Training holds a square matrix with this side: 1.6 GB.
+MAX_EXAMPLES = 20_000
+MAX_INTENTS = 512
+_FALLBACKS = (REVIEW, "oos", "out_of_scope", "other")
+_YES_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
+# Raise this with any change to training that would change answers: it is part of each version.
+_RECIPE = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    text: str = field(repr=False)
+    label: str
+    intent: str | None = None
+
+
+class Examples:
+    """A training set. Repeats are dropped and the rest sorted, so neither changes the model."""
+
+    def __init__(self, given: Iterable[Example], fallback: str | None = None) -> None:
+        distinct = {
+            replace(each, text=" ".join(unnumbered(clean(each.text)).split())) for each in given
+        }
+        self.distinct = len(distinct)
+        self.rows = _at_most(MAX_EXAMPLES, sorted(distinct, key=_digest))
+        self.labels = tuple(sorted({each.label for each in self.rows}))
+        self.intents = tuple(sorted({(each.label, each.intent) for each in self.rows}, key=_names))
+        if not 2 <= len(self.labels) <= MAX_OPTIONS:
+            raise InputError(
+                f"Training needs 2 to {MAX_OPTIONS} different labels, not {len(self.labels)}."
+            )
+        if len(self.intents) > MAX_INTENTS:
+            raise InputError(
+                f"There are {len(self.intents):,} intents and the limit is {MAX_INTENTS}. "
+                "An intent names a kind of request, so many rows should share each."
+            )
+        if fallback is not None and fallback not in self.labels:
+            raise InputError(f"The fallback {fallback!r} is not the label of any example.")
+        self.fallback = fallback or next((each for each in _FALLBACKS if each in self.labels), None)
+
+    def version(self, encoder: str) -> str:
+        digest = hashlib.sha256(json.dumps([_RECIPE, encoder, self.fallback]).encode())
+        digest.update(b"".join(map(_digest, self.rows)))
+        return f"local-{digest.hexdigest()[:12]}"
+
+    def warnings(self) -> list[str]:
+        found = []
+        if self.distinct > len(self.rows):
+            found.append(
+                f"Training uses {len(self.rows):,} of {self.distinct:,} different examples, "
+                "leaving out some of the commonest intents."
+            )
+        counts = Counter(each.label for each in self.rows)
+        if few := [label for label in self.labels if counts[label] < 10]:
+            found.append(f"Labels with fewer than 10 examples: {', '.join(map(repr, few))}.")
+        texts = Counter(text for text, _ in {(each.text, each.label) for each in self.rows})
+        if torn := sum(count > 1 for count in texts.values()):
+            found.append(f"Texts with more than one label: {torn}.")
+        return found
+
+
+def read_examples(path: Path, fallback: str | None = None) -> Examples:
+    rows = read_rows(path, ("text", "label"))
+    # Spreadsheets write TRUE and FALSE.
+    yes_no = all(row.require("label").lower() in _YES_NO for row in rows)
+    spellings: dict[str, tuple[str, int]] = {}
+    examples = []
+    for row in rows:
+        text, label = row.require("text"), row.require("label")
+        label = _YES_NO[label.lower()] if yes_no else label
+        if len(text) > MAX_CHARACTERS:
+            raise row.error(f"`text` is over the limit of {MAX_CHARACTERS:,} characters.")
+        if not label.isprintable():
+            raise row.error("`label` holds a line break or a control character.")
+        first, line = spellings.setdefault(label.casefold(), (label, row.line))
+        if first != label:
+            raise row.error(f"the label {label!r} is {first!r} on line {line}. Spell it one way.")
+        examples.append(Example(text, label, row.get("intent")))
+    try:
+        return Examples(examples, fallback)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _digest(example: Example) -> bytes:
+    row = json.dumps([example.text, example.label, example.intent])
+    return hashlib.sha256(row.encode()).digest()
+
+
+def _names(intent: tuple[str, str | None]) -> tuple[str, str]:
+    return intent[0], intent[1] or ""
+
+
+def _at_most(limit: int, examples: list[Example]) -> list[Example]:
+    """Take from each intent in turn, so that rare ones keep all their examples."""
+    taken: dict[tuple[str, str | None], int] = defaultdict(int)
+
+    def turn(example: Example) -> int:
+        taken[example.label, example.intent] += 1
+        return taken[example.label, example.intent]
+
+    return sorted(examples, key=turn)[:limit]

@@ -1,0 +1,176 @@
+"""From a message to probabilities: which pieces of it to read, and how their opinions add up.
+
+    question   pieces                      answer
+    routing    whole, and each clause      review if unfamiliar, mixed or a bare follow-up
+    yes/no     whole, each sentence, and   the likeliest yes, since it may hide anywhere
+               the same of earlier turns
+    scale      whole, and each window      the highest
+    choice     whole                       the fallback label, or no lead at all, if unfamiliar
+
+All of this is pure: the caller embeds `Reading.pieces` and passes the vectors back.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from tidegate.decisions.local.model import Floats, Model, Opinion, Probabilities, step
+from tidegate.decisions.local.text import (
+    Standing,
+    clauses,
+    clean,
+    sentences,
+    standing,
+    unnumbered,
+    windows,
+)
+from tidegate.decisions.questions import Kind
+from tidegate.decisions.request import Request
+
+Doubt = Literal["unfamiliar", "mixed", "follow_up", "long"]
+
+_MAX_CLAUSES = 32
+_MAX_SENTENCES = 64
+_CUSTOMER_ROLES = ("user", "customer", "human")
+# A second label that scores this well is a second request, even with no comma before it.
+_RIVAL_SUPPORT = 0.3
+_RIVAL_SHARE = 0.6
+# With no fallback label, some of the lead is kept, so that the best guess still shows.
+_MAX_SPREAD = 0.9
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Message:
+    text: str
+    history: tuple[tuple[str, str], ...] = ()
+    """Roles and texts, oldest first."""
+
+    @classmethod
+    def of(cls, request: Request) -> "Message":
+        """Any mapping but `text` with `history` is read as its JSON, so that nothing is skipped."""
+        match request.input:
+            case {"text": str(text), **rest} if rest.keys() <= {"history"}:
+                turns = rest.get("history") or []
+                if isinstance(turns, list) and all(map(_is_turn, turns)):
+                    history = tuple((turn["role"], clean(turn["text"])) for turn in turns)
+                    return cls(clean(text), history)
+        return cls(clean(request.text))
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    probabilities: Mapping[str, float]
+    intent: str | None
+    similarity: float
+    doubt: Doubt | None
+    """What took most of the probability away from the model's first opinion, if anything did."""
+
+    @property
+    def choice(self) -> str:
+        return max(self.probabilities, key=self.probabilities.__getitem__)
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    model: Model
+    kind: Kind
+    pieces: Sequence[str] = field(repr=False)
+    """The whole text, then its parts."""
+    doubt: Doubt | None = None
+    """Set when the wording alone sends the message to review."""
+
+    def verdict(self, vectors: Mapping[str, Floats]) -> Verdict:
+        whole, *parts = (self.model.opinion(piece, vectors[piece]) for piece in self.pieces)
+        labels = self.model.manifest.labels
+        doubts: dict[Doubt, float] = {self.doubt: 1.0} if self.doubt else {}
+        doubts["unfamiliar"] = 1 - whole.familiarity
+        if self.kind == "choice" and self.model.routes:
+            doubts["mixed"] = self._mixed(whole, parts)
+        doubt = max(doubts, key=doubts.__getitem__)
+        readings = [(self._doubted(whole.probabilities, doubts[doubt]), whole)]
+        if self.kind != "choice":
+            readings += [(part.probabilities, part) for part in parts]
+        heights = [self._height(label) for label in labels]
+        probabilities, opinion = max(readings, key=lambda each: float(each[0] @ heights))
+        doubted = opinion is whole and doubts[doubt] > 0.5
+        return Verdict(
+            dict(zip(labels, probabilities.tolist(), strict=True)),
+            None if doubted else opinion.intent,
+            whole.similarity,
+            doubt if doubted else None,
+        )
+
+    def _height(self, label: str) -> int:
+        return int(label) if self.kind == "scale" else label == "yes"
+
+    def _mixed(self, whole: Opinion, parts: Sequence[Opinion]) -> float:
+        """How likely it is that some part asks for another route than the whole."""
+        top = whole.probabilities.argmax()
+        bar = max(_RIVAL_SUPPORT, _RIVAL_SHARE * whole.support[top])
+        rival = step(float(np.delete(whole.support, top).max() - bar))
+        others = (part.familiarity * np.delete(part.probabilities, top).max() for part in parts)
+        # Squared, so that a fragment must be fairly sure before it outweighs the whole.
+        return max([rival, *(float(other) ** 2 for other in others)])
+
+    def _doubted(self, probabilities: Probabilities, doubt: float) -> Probabilities:
+        labels, fallback = self.model.manifest.labels, self.model.manifest.fallback
+        if fallback is None:
+            doubt *= _MAX_SPREAD
+            return (1 - doubt) * probabilities + doubt / len(labels)
+        return (1 - doubt) * probabilities + doubt * (np.array(labels) == fallback)
+
+
+def read(model: Model, kind: Kind, message: Message) -> Reading:
+    if kind == "choice" and model.routes:
+        return _route(model, message)
+    parts = []
+    if kind == "yes_no":
+        for text in (message.text, *(text for _, text in message.history)):
+            found = sentences(text) if model.manifest.by_sentence else []
+            parts += [*windows(text), *_grouped(found)]
+    elif kind == "scale":
+        parts = windows(message.text)
+    return Reading(model, kind, _distinct(message.text, parts))
+
+
+def _route(model: Model, message: Message) -> Reading:
+    text = _standing_request(message)
+    if text is None:
+        return Reading(model, "choice", _distinct(message.text, []), "follow_up")
+    parts = clauses(text)
+    if len(parts) > _MAX_CLAUSES:
+        return Reading(model, "choice", _distinct(text, []), "long")
+    return Reading(model, "choice", _distinct(text, parts))
+
+
+def _standing_request(message: Message) -> str | None:
+    """The text that says what is wanted: the message, or the earlier request that it repeats."""
+    match standing(message.text):
+        case Standing.ALONE:
+            return message.text
+        case Standing.POINTS_BACK if message.history:
+            return message.text
+        case Standing.REPEATS:
+            said = (text for role, text in message.history[::-1] if role.lower() in _CUSTOMER_ROLES)
+            earlier = next((text for text in said if standing(text) is not Standing.REPEATS), "")
+            return earlier if standing(earlier) is Standing.ALONE else None
+    return None
+
+
+def _grouped(found: list[str]) -> list[str]:
+    """Join neighbours, so that a text of a thousand short lines costs no more than prose."""
+    size = len(found) // _MAX_SENTENCES + 1
+    return [" ".join(found[at : at + size]) for at in range(0, len(found), size)]
+
+
+def _distinct(whole: str, parts: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(map(unnumbered, [whole, *parts])))
+
+
+def _is_turn(turn: object) -> bool:
+    match turn:
+        case {"role": str(), "text": str(), **rest}:
+            return not rest
+    return False

@@ -1,0 +1,110 @@
+"""A trained model: kernel ridge regression from a text to its fine intent.
+
+The kernel is a radial one on the encoder's vectors plus a linear one on n-grams. A score is near
+1 among an intent's examples and sinks towards 0 away from all of them, so the model can tell when
+nothing fits, which a softmax alone cannot. Intents' probabilities are summed into labels.
+
+Texts are scored one at a time: a matrix product's last bits can depend on the matrix's shape.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+
+from tidegate.decisions.local.ngrams import Vocabulary, count_ngrams
+
+Floats = NDArray[np.float32]
+Probabilities = NDArray[np.float64]
+
+REVIEW = "review"
+# Familiarity goes from 27% to 73% over twice this distance around a floor.
+_SOFTNESS = 0.015
+
+
+class Manifest(BaseModel):
+    """All of a model but its arrays. It is stored as `model.json`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal[1] = 1
+    version: str
+    """Names the examples, the encoder and the recipe, so it is the same on every machine."""
+    encoder: str
+    examples: int
+    labels: tuple[str, ...] = Field(min_length=2)
+    intents: tuple[tuple[str, str | None], ...]
+    """The label and the intent of each column of scores."""
+    fallback: str | None
+    """The label that takes doubt. Without one, doubt is spread evenly."""
+    by_sentence: bool
+    """Whether the examples are single sentences, so that a sentence can be judged alone."""
+    gamma: FiniteFloat
+    sharpness: Annotated[FiniteFloat, Field(gt=0)]
+    score_floor: FiniteFloat
+    similarity_floor: FiniteFloat
+    accuracy: FiniteFloat
+    """On labels, with each example left out of training in turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class Opinion:
+    """What the model makes of one piece of text."""
+
+    probabilities: Probabilities
+    """By label, supposing that the text is like the examples."""
+    support: Floats
+    """By label, the score of its best intent. Two high ones suggest two requests."""
+    familiarity: float
+    intent: str | None
+    similarity: float
+    """The cosine to the nearest example."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    manifest: Manifest
+    vocabulary: Vocabulary
+    vectors: Floats
+    """Examples by dimensions."""
+    vector_weights: Floats
+    """Examples by intents."""
+    ngram_weights: Floats
+    """N-grams by intents."""
+
+    @property
+    def routes(self) -> bool:
+        """Whether there is a person to send doubt to."""
+        return self.manifest.fallback == REVIEW
+
+    def opinion(self, text: str, vector: Floats) -> Opinion:
+        manifest = self.manifest
+        cosines = self.vectors @ vector
+        columns, values = self.vocabulary.weigh(count_ngrams(text))
+        scores = radial(cosines, manifest.gamma) @ self.vector_weights
+        scores += values @ self.ngram_weights[columns]
+        odds = np.exp(manifest.sharpness * (scores - scores.max()).astype(np.float64))
+        probabilities = np.bincount(self._label_of, odds) / odds.sum()
+        support = np.zeros(len(manifest.labels), np.float32)
+        np.maximum.at(support, self._label_of, scores)
+        best = np.where(self._label_of == probabilities.argmax(), scores, -np.inf).argmax()
+        similarity = float(cosines.max())
+        room = min(scores.max() - manifest.score_floor, similarity - manifest.similarity_floor)
+        familiarity = step(float(room))
+        return Opinion(probabilities, support, familiarity, manifest.intents[best][1], similarity)
+
+    @cached_property
+    def _label_of(self) -> NDArray[np.intp]:
+        return np.array([self.manifest.labels.index(label) for label, _ in self.manifest.intents])
+
+
+def radial(cosines: Floats, gamma: float) -> Floats:
+    return np.exp(np.float32(gamma) * (cosines - 1))
+
+
+def step(room: float) -> float:
+    """0 well below a floor and 1 well above it, with a slope between that a margin can act on."""
+    return float(1 + np.tanh(room / (2 * _SOFTNESS))) / 2
