@@ -7,6 +7,7 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
+import fastavro
 import orjson
 from pydantic import AwareDatetime, BaseModel
 
@@ -15,6 +16,9 @@ from tidegate.events.base import FreeForm
 NAMESPACE = "tidegate"
 # What an older reader sees for a later release's symbol. No real symbol would be a safe default.
 UNRECOGNIZED = "unrecognized"
+
+_FOREIGN_DEPTH = 12
+_FOREIGN_TYPES = 2000
 
 _PRIMITIVES: dict[Any, str] = {
     str: "string",
@@ -152,3 +156,53 @@ def from_avro(model: type[BaseModel], datum: Any) -> Any:
             elif kind is not FreeForm and value is not None:
                 from_avro(kind, value)
     return datum
+
+
+def parse_foreign(model: type[BaseModel], texts: list[str]) -> Any:
+    """Parse another program's schema: the last of `texts`, which may refer to the others.
+
+    Raises `ValueError` if a few bytes under it could stand for endless data. fastavro would
+    fill the memory, or overflow the C stack.
+    """
+    named: dict[str, Any] = {}
+    try:
+        *_, schema = [fastavro.parse_schema(orjson.loads(text), named) for text in texts]
+    except Exception:  # fastavro's own error types cover only some bad schemas
+        raise ValueError("is not valid Avro") from None
+    if not isinstance(schema, dict) or schema["type"] != "record":
+        raise ValueError("is not that of a record")
+    # Only Tidegate writes an event that holds its own kind.
+    recursive = any(kind is model for kind, _ in _fields(model).values())
+    pending: list[tuple[Any, tuple[str, ...]]] = [(schema, ())]
+    for _ in range(_FOREIGN_TYPES):
+        if not pending:
+            return schema
+        part, path = pending.pop()
+        if len(path) > _FOREIGN_DEPTH:
+            raise ValueError(f"is recursive, or nests deeper than {_FOREIGN_DEPTH}")
+        if isinstance(part, str) and part in named:
+            if recursive and part in path:
+                continue
+            part = named[part]
+        pending += _inner_types(part, path)
+    raise ValueError(f"has more than {_FOREIGN_TYPES} types")
+
+
+def _inner_types(part: Any, path: tuple[str, ...]) -> list[tuple[Any, tuple[str, ...]]]:
+    """Also drops the logical types that would turn text or numbers into other objects."""
+    if isinstance(part, list):
+        return [(arm, path) for arm in part if arm not in ("null", {"type": "null"})]
+    details = part if isinstance(part, dict) else {"type": part}
+    size = details.get("size") if details["type"] == "fixed" else 1
+    if details["type"] == "null" or details.get("fields") == [] or not _is_count(size):
+        raise ValueError("has a type that takes no bytes")
+    if details.get("logicalType") not in ("timestamp-millis", "timestamp-micros"):
+        details.pop("logicalType", None)
+    if details["type"] in ("record", "error"):
+        return [(field["type"], (*path, details["name"])) for field in details["fields"]]
+    inner = {"array": "items", "map": "values"}.get(details["type"])
+    return [(details[inner], (*path, inner))] if inner else []
+
+
+def _is_count(value: Any) -> bool:
+    return type(value) is int and value > 0

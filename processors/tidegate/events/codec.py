@@ -55,7 +55,8 @@ STAGE_EVENTS: dict[bytes, type[Event]] = {
 }
 _STAGE_EVENT_NAMES = {event: name for name, event in STAGE_EVENTS.items()}
 _SINGLE_OBJECT = b"\xc3\x01"
-_CONFLUENT = b"\x00"
+_CONFLUENT = (b"\x00", b"\x01")  # before an id, and before a GUID
+_MOST_PROBLEMS = 1000
 
 
 class UnreadableError(Exception):
@@ -69,10 +70,10 @@ class UnreadableError(Exception):
 class Registry(Protocol):
     """A Confluent Schema Registry. An outage raises `stage.UnavailableError`."""
 
-    def schema_id(self, event: type[Event], topic: str) -> int:
-        """The id of the event's schema under the topic's subject; `topic` has no prefix."""
+    def frame(self, event: type[Event], topic: str) -> tuple[bytes, dict[str, bytes]]:
+        """The prefix or the header that names the event's schema; `topic` has no prefix."""
 
-    def writer_schema(self, value: bytes, headers: Headers) -> tuple[Any, int]:
+    def writer_schema(self, event: type[Event], value: bytes, headers: Headers) -> tuple[Any, int]:
         """A framed record's parsed schema, and where its Avro body starts."""
 
 
@@ -87,7 +88,14 @@ def _json(event: Event) -> bytes:
     return event.__pydantic_serializer__.to_json(event)
 
 
+def _is_framed(value: bytes, headers: Headers) -> bool:
+    return bool(headers.get(SCHEMA_ID_HEADER)) or value.startswith(_CONFLUENT)
+
+
 def _describe(error: ValidationError) -> str:
+    # Listing them all to show five would cost seconds.
+    if error.error_count() > _MOST_PROBLEMS:
+        return f"it has more than {_MOST_PROBLEMS} faults"
     problems = error.errors(include_input=False, include_url=False)
     return "; ".join(
         f"{'.'.join(str(part)[:40] for part in problem['loc'][:6]) or 'record'}: {problem['msg']}"
@@ -110,12 +118,13 @@ class Codec:
         if self._encoding == "json":
             return _json(event), {}
         schema, prefix = _avro(kind)
+        headers: dict[str, bytes] = {}
         if self._encoding == "confluent" and self._registry:
-            prefix = _CONFLUENT + self._registry.schema_id(kind, topic).to_bytes(4)
+            prefix, headers = self._registry.frame(kind, topic)
         buffer = BytesIO()
         buffer.write(prefix)
         fastavro.schemaless_writer(buffer, schema, to_avro(event))
-        return buffer.getvalue(), {}
+        return buffer.getvalue(), headers
 
     def decode(self, event: type[E], value: bytes | None, headers: Headers | None = None) -> E:
         """Read a record of a users' topic, in whichever encoding it has."""
@@ -123,7 +132,7 @@ class Codec:
             raise UnreadableError("empty_record", "The record has no value.")
         headers = headers or {}
         try:
-            if SCHEMA_ID_HEADER in headers or value.startswith((_SINGLE_OBJECT, _CONFLUENT)):
+            if _is_framed(value, headers) or value.startswith(_SINGLE_OBJECT):
                 return event.model_validate(self._avro_datum(event, value, headers))
             # orjson refuses NaN, lone surrogates and runaway nesting.
             document = orjson.loads(value.decode("utf-8-sig"))
@@ -139,11 +148,11 @@ class Codec:
 
     def _avro_datum(self, event: type[Event], value: bytes, headers: Headers) -> Any:
         schema, prefix = _avro(event)
-        if SCHEMA_ID_HEADER in headers or value.startswith(_CONFLUENT):
+        if _is_framed(value, headers):
             if self._registry is None:
                 message = "The record has Schema Registry framing, and no registry is set."
                 raise UnreadableError("unknown_schema", message)
-            schema, start = self._registry.writer_schema(value, headers)
+            schema, start = self._registry.writer_schema(event, value, headers)
         elif value.startswith(prefix):
             start = len(prefix)
         else:
@@ -157,7 +166,11 @@ class Codec:
             raise UnreadableError("invalid_avro", "The Avro data is cut off or corrupt.") from None
         if buffer.tell() != len(value):
             raise UnreadableError("invalid_avro", "Bytes follow the Avro data.")
-        return from_avro(event, datum)
+        try:
+            return from_avro(event, datum)
+        except orjson.JSONDecodeError:
+            message = "A free-form field of the Avro data does not hold JSON text."
+            raise UnreadableError("invalid_json", message) from None
 
 
 def decode_stage_event(value: bytes | None, headers: Headers) -> Event:

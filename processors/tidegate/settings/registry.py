@@ -1,7 +1,33 @@
 """The Schema Registry."""
 
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import SecretStr, model_validator
+
 from tidegate.desk.base import Section
+from tidegate.settings.identity import HttpUrl
 
 
 class RegistrySettings(Section):
-    pass
+    """`schema_id` is where Tidegate puts the id when it writes. It reads both."""
+
+    url: HttpUrl
+    username: str | None = None
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    schema_id: Literal["prefix", "header"] = "prefix"
+    auto_register: bool = True
+
+    @model_validator(mode="after")
+    def _one_login(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError("username and password go together")
+        if self.username and self.token:
+            raise ValueError("give a username and password, or a token, but not both")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        return self

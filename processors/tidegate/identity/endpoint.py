@@ -1,0 +1,74 @@
+"""Blocking JSON calls to a service that intake depends on: the issuer's keys, or the registry."""
+
+import ssl
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+from urllib.error import HTTPError
+from urllib.request import HTTPRedirectHandler, HTTPSHandler, Request, build_opener
+
+import orjson
+
+from tidegate.errors import InputError
+from tidegate.stage import UnavailableError
+
+# A call is made inside a Kafka transaction, so it must give up well before that times out.
+_TIMEOUT_SECONDS = 3
+_REPLY_BYTES = 1_048_576
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    """A redirect could lead from HTTPS to HTTP, or carry credentials to another host."""
+
+    def redirect_request(self, *_: Any, **__: Any) -> None:
+        return None
+
+
+def tls_context(
+    section: str,
+    base_dir: Path,
+    ca_file: Path | None,
+    cert_file: Path | None = None,
+    key_file: Path | None = None,
+) -> ssl.SSLContext:
+    setting = "ca_file"
+    try:
+        context = ssl.create_default_context(cafile=ca_file and base_dir / ca_file)
+        if cert_file:
+            setting = "cert_file or key_file"
+            context.load_cert_chain(base_dir / cert_file, key_file and base_dir / key_file, "")
+    except OSError as error:
+        raise InputError(f"{section}.{setting} cannot be loaded: {error.strerror}") from None
+    return context
+
+
+class Endpoint:
+    def __init__(
+        self, name: str, url: str, tls: ssl.SSLContext, headers: dict[str, str] | None = None
+    ) -> None:
+        self._name = name
+        self._url = url
+        self._headers = {"User-Agent": "tidegate", **(headers or {})}
+        self._opener = build_opener(HTTPSHandler(context=tls), _NoRedirects)
+
+    def call(self, path: str = "", body: Any = None) -> tuple[int, Any]:
+        """GET, or POST a `body`. Gives the status, and the reply if it is JSON."""
+        data = None if body is None else orjson.dumps(body)
+        request = Request(self._url + path, data, self._headers)
+        try:
+            try:
+                response = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
+            except HTTPError as refusal:
+                response = refusal
+            with response:
+                status, content = response.status, response.read(_REPLY_BYTES)
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            raise self.unavailable(f"cannot be reached ({cause})") from None
+        try:
+            return status, orjson.loads(content)
+        except orjson.JSONDecodeError:
+            return status, None
+
+    def unavailable(self, what: str) -> UnavailableError:
+        return UnavailableError(f"The {self._name} at {self._url} {what}.")
