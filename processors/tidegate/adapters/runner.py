@@ -1,0 +1,168 @@
+"""Carry out the dispatcher's jobs. Whatever an adapter does, a job ends in a report, on time.
+
+A fault is `unsent` only while the adapter vouches that nothing has left. Otherwise it is `unknown`.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from tidegate.adapters import custom
+from tidegate.adapters.output import fit
+from tidegate.adapters.protocol import Adapter, AskingAdapter, Call, Reply, TooLateError
+from tidegate.adapters.rest import RestAdapter
+from tidegate.desk.adapters import Custom, Mcp, Rest
+from tidegate.desk.tools import Tool
+from tidegate.errors import InputError
+from tidegate.events.calls import Job, Report
+
+__all__ = ["JobRunner"]
+
+_log = logging.getLogger(__name__)
+_tracer = trace.get_tracer("tidegate")
+_propagator = TraceContextTextMapPropagator()
+_ERROR_CHARACTERS = 200
+_TOO_LATE = "it was too late to send"
+_SEND_STATUSES = ("succeeded", "failed", "unsent", "unknown")
+_STATUSES = {"send": _SEND_STATUSES, "ask": (*_SEND_STATUSES, "not_found")}
+
+
+class JobRunner:
+    """Make it anywhere, and use it on one event loop. `adapters` replace tools' own, by name."""
+
+    def __init__(
+        self,
+        tools: Mapping[str, Tool],
+        *,
+        output_bytes: int,
+        adapters: Mapping[str, Adapter] | None = None,
+    ) -> None:
+        self._output_bytes = output_bytes
+        self._timeouts = {name: tool.timeout.total_seconds() for name, tool in tools.items()}
+        self._adapters: dict[str, Any] = {}
+        for name, tool in tools.items():
+            try:
+                if adapters and name in adapters:
+                    self._adapters[name] = custom.Supervised(adapters[name])
+                elif adapter := _declared_adapter(tool, output_bytes):
+                    self._adapters[name] = adapter
+            except (InputError, ValueError) as error:
+                raise InputError(f"tools.{name}.adapter: {error}") from error
+
+    async def run(self, job: Job) -> Report:
+        effect = job.effect
+        call = Call(
+            tool=effect.tool,
+            arguments=effect.arguments,
+            dedup_key=effect.dedup_key,
+            request_id=effect.request_id,
+            principal_id=effect.principal_id,
+            tenant=effect.tenant,
+            attempt=job.attempt,
+            deadline=effect.deadline,
+            send_by=job.send_by,
+            traceparent=effect.traceparent,
+        )
+        # Even a span that records nothing has a cost, and this is the hot path.
+        if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+            reply = await self._attempt(job, call)
+        else:
+            reply = await self._traced_attempt(job, call)
+        output, dropped = fit(reply.output, self._output_bytes)
+        error = reply.error or dropped
+        return Report(
+            dedup_key=effect.dedup_key,
+            action=job.action,
+            attempt=job.attempt,
+            status=reply.status,
+            output=output,
+            error=str(error)[:_ERROR_CHARACTERS].encode(errors="replace").decode()
+            if error
+            else None,
+        )
+
+    async def aclose(self) -> None:
+        closing = (adapter.aclose() for adapter in self._adapters.values())
+        results = await asyncio.gather(*closing, return_exceptions=True)
+        for name, result in zip(self._adapters, results, strict=True):
+            if isinstance(result, BaseException):
+                _log.warning("The adapter of %s did not close: %s", name, _cause(result))
+
+    async def _traced_attempt(self, job: Job, call: Call) -> Reply:
+        with _tracer.start_as_current_span(
+            f"execute_tool {call.tool}",
+            context=_propagator.extract({"traceparent": call.traceparent}),
+            attributes={
+                "gen_ai.operation.name": "execute_tool",
+                "gen_ai.tool.name": call.tool,
+                "gen_ai.tool.call.id": call.dedup_key,
+                "tidegate.tool.action": job.action,
+                "tidegate.tool.attempt": job.attempt,
+            },
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
+            carrier = {"traceparent": call.traceparent}
+            _propagator.inject(carrier)
+            call.traceparent = carrier["traceparent"]
+            reply = await self._attempt(job, call)
+            span.set_attribute("tidegate.tool.status", reply.status)
+            if reply.status not in ("succeeded", "not_found"):
+                span.set_attribute("error.type", reply.status)
+                span.set_status(trace.StatusCode.ERROR)
+            return reply
+
+    async def _attempt(self, job: Job, call: Call) -> Reply:
+        adapter = self._adapters.get(call.tool)
+        if adapter is None:
+            return Reply("unsent", error="this worker has no adapter for the tool")
+        if time.time() > job.send_by.timestamp():
+            return Reply("unsent", error=_TOO_LATE)
+        seconds = self._timeouts[call.tool]
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                reply: Reply = await (adapter.send if job.action == "send" else adapter.ask)(call)
+        except Exception as error:
+            call._end()
+            if not limit.expired():
+                cause = _cause(error)
+            else:
+                cause = f"no {'reply' if call.may_have_left else 'connection'} in {seconds:g} s"
+            return Reply("unknown" if call.may_have_left else "unsent", error=cause)
+        if reply.status not in _STATUSES[job.action]:
+            return Reply("unknown", error=f"the adapter gave no valid status for a {job.action}")
+        return reply
+
+
+def _declared_adapter(tool: Tool, output_bytes: int) -> Adapter | None:
+    """None for an event tool, which the dispatcher publishes in its own transaction."""
+    # A server can close an idle connection just as a request goes out on it, which looks like a
+    # lost reply. Where that cannot be mended by sending again, each call connects afresh.
+    keep_alive = tool.promise in ("read_only", "honours_keys")
+    match tool.adapter:
+        case Rest() as settings:
+            settings.check_arguments(tool.arguments)
+            return RestAdapter(settings, keep_alive=keep_alive, output_bytes=output_bytes)
+        case Mcp() as settings:
+            from tidegate.adapters.mcp import McpAdapter  # The SDK takes a second to import.
+
+            settings.check_arguments(tool.arguments)
+            return McpAdapter(settings, keep_alive=keep_alive)
+        case Custom() as settings:
+            adapter = custom.load(settings)
+            if tool.can_be_asked and not isinstance(adapter, AskingAdapter):
+                raise InputError(f"can_be_asked needs a method ask, which {settings.name!r} lacks")
+            return custom.Supervised(adapter)
+    return None
+
+
+def _cause(error: BaseException) -> str:
+    """The type alone: an exception's text may quote a URL, a header or the arguments."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return _TOO_LATE if isinstance(error, TooLateError) else type(error).__name__

@@ -1,0 +1,149 @@
+import asyncio
+import sys
+from datetime import UTC, datetime
+
+import psutil
+import pytest
+from aiohttp import web
+
+import tests.support.mcp_server
+import tests.support.shop
+from tests.support.jobs import TRACEPARENT, job, run_once, running, tool
+from tidegate.local.shop import create_app
+from tidegate.processes import free_port
+
+NOTE = {"order_id": "1842", "note": "Called back."}
+PROBE = {"kind": "mcp", "command": [sys.executable, "-P", tests.support.mcp_server.__file__]}
+
+
+def notes(url, timeout="60s", **adapter):
+    return tool({"kind": "mcp", "url": f"{url}/mcp", "tool": "add_note"} | adapter, timeout=timeout)
+
+
+@pytest.fixture
+def spoil(shop, monkeypatch):
+    """`spoil[NOTE] = f` lets that note be added, then answers with `await f(request)`."""
+    spoilers = {}
+
+    @web.middleware
+    async def middleware(request, handler):
+        response = await handler(request)
+        note = (await request.json()).get("params", {}).get("arguments", {}).get("note")
+        return await spoilers[note](request) or response if note in spoilers else response
+
+    def spoilt_app(store, middlewares):
+        return create_app(store, middlewares=[*middlewares, middleware])
+
+    monkeypatch.setattr(tests.support.shop, "create_app", spoilt_app)
+    shop.stop()
+    shop.start()
+    return spoilers
+
+
+async def test_a_note_over_http_carries_its_key_and_secret(shop, monkeypatch):
+    monkeypatch.setenv("NOTES_TOKEN", "Bearer s3cret")
+    report = await run_once(notes(shop.url, secret_headers={"Authorization": "NOTES_TOKEN"}), NOTE)
+    assert (report.status, report.output) == ("succeeded", {"note_id": 1, "order_id": "1842"})
+    assert [(row["idempotency_key"], row["received"]) for row in shop.ledger()] == [("key-1", 1)]
+    assert {seen.headers["Authorization"] for seen in shop.requests} == {"Bearer s3cret"}
+
+
+async def test_is_error_is_unknown_unless_the_tool_says_otherwise(shop):
+    stray = NOTE | {"order_id": "9999"}
+    assert (await run_once(notes(shop.url), stray)).status == "unknown"
+    report = await run_once(notes(shop.url, is_error="failed"), stray)
+    assert report.status == "failed"
+    assert "no such order" in report.output
+
+
+async def test_nothing_is_sent_to_a_server_that_is_down_or_lacks_the_tool(shop):
+    assert (await run_once(notes(f"http://127.0.0.1:{free_port()}"), NOTE)).status == "unsent"
+    report = await run_once(notes(shop.url, tool="add_notes"), NOTE)
+    assert (report.status, report.error) == (
+        "unsent",
+        "the MCP server lists no tool named add_notes",
+    )
+
+
+async def test_a_restart_of_the_server_makes_no_unknown(shop):
+    async with running(notes(shop.url)) as runner:
+        statuses = [(await runner.run(job(NOTE, dedup_key="a"))).status]
+        shop.stop()
+        statuses.append((await runner.run(job(NOTE, dedup_key="b"))).status)
+        shop.start()
+        statuses.append((await runner.run(job(NOTE, dedup_key="b"))).status)
+    assert statuses == ["succeeded", "unsent", "succeeded"]
+    assert [row["received"] for row in shop.ledger()] == [1, 1]
+
+
+async def drop(request):
+    request.transport.abort()
+
+
+async def redirect(request):
+    raise web.HTTPTemporaryRedirect("/mcp")
+
+
+async def garble(request):
+    return web.json_response({"customer": "Ada Lovelace"})
+
+
+@pytest.mark.parametrize("spoiler", [drop, redirect, garble])
+async def test_a_spoilt_reply_is_unknown_sent_once_and_spoils_no_other(
+    shop, spoil, spoiler, caplog
+):
+    spoil.update({"spoilt": spoiler, "slow": lambda request: asyncio.sleep(0.2)})
+    async with running(notes(shop.url)) as runner:
+        jobs = (job(NOTE | {"note": note}, dedup_key=note) for note in ("slow", "spoilt"))
+        reports = await asyncio.gather(*map(runner.run, jobs))
+    assert [report.status for report in reports] == ["succeeded", "unknown"]
+    assert [row["received"] for row in shop.ledger()] == [1, 1]
+    assert "Ada" not in caplog.text + reports[1].error
+
+
+async def test_a_late_reply_is_unknown_and_the_next_call_works(shop, spoil):
+    spoil["late"] = lambda request: asyncio.sleep(2.1)
+    async with running(notes(shop.url, timeout="2s")) as runner:
+        report = await runner.run(job(NOTE | {"note": "late"}, dedup_key="late"))
+        assert (report.status, report.error) == ("unknown", "no reply in 2 s")
+        assert (await runner.run(job(NOTE))).status == "succeeded"
+
+
+async def test_send_by_is_checked_again_after_connecting(shop):
+    shop.fail("/mcp", delay=0.6)
+    async with running(notes(shop.url)) as runner:
+        report = await runner.run(job(NOTE, send_within=0.5))
+    assert (report.status, report.error) == ("unsent", "it was too late to send")
+    assert shop.requests
+    assert shop.ledger() == []
+
+
+async def test_a_stdio_server_gets_the_call_and_only_its_own_secrets(monkeypatch):
+    monkeypatch.setenv("ITS_TOKEN", "its own")
+    monkeypatch.setenv("OTHER_TOKEN", "another tool's")
+    adapter = PROBE | {"tool": "probe", "key_argument": "key", "secret_env": ["ITS_TOKEN"]}
+    async with running(tool(adapter), output_bytes=65_536) as runner:
+        sent = job(tenant="acme", deadline=datetime(2040, 1, 2, tzinfo=UTC))
+        first, second = await asyncio.gather(runner.run(sent), runner.run(sent))
+    seen = first.output
+    assert seen["key"] == seen["meta"]["dev.tidegate/idempotency-key"] == "key-1"
+    assert seen["meta"]["dev.tidegate/deadline"] == "2040-01-02T00:00:00+00:00"
+    assert seen["meta"]["dev.tidegate/tenant"] == "acme"
+    assert seen["meta"]["traceparent"][:35] == TRACEPARENT[:35]
+    assert (seen["env"]["ITS_TOKEN"], seen["env"].get("OTHER_TOKEN")) == ("its own", None)
+    assert second.output["pid"] == seen["pid"]
+    assert not psutil.pid_exists(seen["pid"])
+
+
+async def test_a_stdio_server_that_dies_is_unknown_only_in_mid_call():
+    async with running(tool(PROBE | {"tool": "probe"}), output_bytes=65_536) as runner:
+        pid = (await runner.run(job())).output["pid"]
+        psutil.Process(pid).kill()
+        assert (await runner.run(job())).output["pid"] != pid
+        assert (await runner.run(job({"then": "crash"}))).status == "unknown"
+
+
+@pytest.mark.parametrize("command", [["/no/such/server"], ["true"], ["sh", "-c", "cat >/dev/null"]])
+async def test_a_stdio_server_that_never_starts_is_unsent(command):
+    report = await run_once(tool({"kind": "mcp", "command": command}, timeout="300ms"))
+    assert report.status == "unsent"
