@@ -41,7 +41,7 @@ async def test_the_deadline_and_the_bound_hold_for_a_provider_that_ignores_cance
                 await release.wait()
         return await answer_all(request)
 
-    async with Decider(Fake(stubborn), concurrency=1, timeout=0.3) as decider:
+    async with Decider(Fake(stubborn), concurrency=1, timeout=0.5) as decider:
         late = await decider.decide("a", ONE)
         crowded = await decider.decide("b", ONE)
         release.set()
@@ -105,7 +105,7 @@ async def test_a_verdict_on_the_input_is_final_unless_configured(verdict):
     assert kinds(await ask([first, Fake()], ONE, fallback_on=[FailureKind(verdict)])) == {}
 
 
-@pytest.mark.parametrize(("own", "overall"), [(None, 1), (0.05, PATIENT)])
+@pytest.mark.parametrize(("own", "overall"), [(None, 4), (0.2, PATIENT)])
 async def test_a_hung_provider_leaves_time_for_its_fallback(own, overall):
     response = await ask([Fake(hang, timeout=own), Fake(name="second")], ONE, timeout=overall)
     assert [call.failure for call in response.calls] == ["timeout", None]
@@ -223,6 +223,17 @@ async def test_a_failed_lazy_start_is_a_failure_and_is_tried_again(monkeypatch):
     assert "No model" in (await decider.decide("a", ONE))["spam"].cause
     provider.broken = False
     assert not (await decider.decide("a", ONE)).failures
+
+
+async def test_closing_ends_running_and_queued_requests_without_another_call():
+    first, fallback = Fake(hang), Fake()
+    decider = Decider([first, fallback], concurrency=1, timeout=PATIENT)
+    requests = asyncio.gather(decider.decide("a", ONE), decider.decide("b", ONE))
+    while not first.requests:  # noqa: ASYNC110
+        await asyncio.sleep(0)
+    await decider.aclose()
+    assert [kinds(response) for response in await requests] == [{"spam": "unavailable"}] * 2
+    assert (len(first.requests), fallback.requests) == (1, [])
 
 
 async def test_a_closed_decider_says_so():

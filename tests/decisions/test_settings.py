@@ -119,7 +119,7 @@ JSON_CHAT = {"kind": "chat", "model": "m", "mode": "json"}
         ([JSON_CHAT, {"kind": "openai"}], False),
         ([{"kind": "none"}], False),
         ([{"kind": "local", "questions": {"route": "model"}}, JSON_CHAT], True),
-        ([{"kind": "local", "questions": {"spam": "model"}}, JSON_CHAT], False),
+        ([{"kind": "scripted", "answers": {"spam": 0.5}}, JSON_CHAT], False),
         ([SCRIPT], True),
         ([{"kind": "scripted", "answers": {"route": "billing"}}], False),
     ],

@@ -110,7 +110,9 @@ def chat(body):
     assert "max_tokens" not in body and body["max_completion_tokens"] > 0
     if body.get("logprobs"):
         assert 0 < body["top_logprobs"] <= 20
-        labels = re.findall(r"^([A-Z])\. ", body["messages"][0]["content"], re.MULTILINE)
+        prompt = body["messages"][-1]["content"]
+        prompt = prompt if isinstance(prompt, str) else prompt[-1]["text"]
+        labels = re.findall(r"^([A-Z])\. ", prompt, re.MULTILINE)
         return completion(labels[-1], spread(labels), "length")
     schema = body["response_format"]["json_schema"]["schema"]
     assert schema["required"] == list(schema["properties"]) and not schema["additionalProperties"]

@@ -87,6 +87,8 @@ class Decider:
         self._closed = True
         async with AsyncExitStack() as stack:
             for lane in self._lanes:
+                # All stop before any is awaited, so a cancelled call cannot fall back to another.
+                lane.stop()
                 stack.push_async_callback(lane.aclose)
 
     async def __aenter__(self) -> Self:

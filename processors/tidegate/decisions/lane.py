@@ -10,7 +10,7 @@ import random
 import traceback
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tidegate.decisions.answers import Answer, Call, Failure, FailureKind, Source
 from tidegate.decisions.checking import check_reply
@@ -19,9 +19,13 @@ from tidegate.decisions.reporting import Reporter
 from tidegate.decisions.request import Request
 from tidegate.errors import TidegateError
 
+T = TypeVar("T")
+
 FIRST_BACKOFF_SECONDS = 0.2
 RESTART_SECONDS = 5.0
 CLOSE_SECONDS = 1.0
+
+_CLOSED = Failure(FailureKind.UNAVAILABLE, "The decider was closed.", "Ask a new one.")
 
 
 @dataclass
@@ -42,6 +46,7 @@ class Lane:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._starting: asyncio.Task[None] | None = None
         self._restart_at = 0.0
+        self._closed = False
 
     def starting(self) -> asyncio.Task[None]:
         """The provider's start-up. Requests share it, and it outlives any one deadline."""
@@ -52,6 +57,8 @@ class Lane:
         return task
 
     async def not_ready(self, deadline: float) -> Failure | None:
+        if self._closed:
+            return _CLOSED
         task = self.starting()
         if not task.done():
             await asyncio.wait([task], timeout=deadline - _now())
@@ -82,9 +89,13 @@ class Lane:
     def source(self, request: Request) -> Source:
         return Source(self.provider.name, request.model or self.provider.model)
 
-    async def aclose(self) -> None:
+    def stop(self) -> None:
+        """Cancel the calls in flight and make no more."""
+        self._closed = True
         for task in self._tasks:
             task.cancel()
+
+    async def aclose(self) -> None:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=CLOSE_SECONDS)
         await self.provider.aclose()
@@ -153,6 +164,9 @@ class Lane:
                 f"All {self._concurrency} slots for calls stayed busy until the deadline.",
                 "Raise concurrency, or run more workers.",
             ) from None
+        if self._closed:
+            self._slots.release()
+            raise ProviderError(_CLOSED.kind, _CLOSED.cause, _CLOSED.remedy)
 
     async def _reply(self, request: Request, deadline: float) -> Reply:
         """Spend the slot just taken on one call."""
@@ -182,7 +196,7 @@ class Lane:
             )
         return reply
 
-    def _keep(self, task: asyncio.Task[Any]) -> asyncio.Task[Any]:
+    def _keep(self, task: asyncio.Task[T]) -> asyncio.Task[T]:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         # Left unread, an abandoned call's exception is logged by asyncio, message and all.

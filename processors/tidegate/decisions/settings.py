@@ -1,7 +1,7 @@
 """Choose and configure providers from settings."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -103,7 +103,7 @@ class DeciderSettings(_Settings):
 
 
 def build_decider(
-    settings: DeciderSettings, base_dir: Path | str = ".", *, listeners: tuple[Listener, ...] = ()
+    settings: DeciderSettings, base_dir: Path | str = ".", *, listeners: Iterable[Listener] = ()
 ) -> Decider:
     """Make the decider that the settings describe. Relative paths start from `base_dir`."""
     return Decider(
@@ -147,15 +147,13 @@ def build_provider(settings: ProviderSettings, base_dir: Path | str = ".") -> Pr
 def gives_probabilities(
     settings: DeciderSettings, question: str | None = None, base_dir: Path | str = "."
 ) -> bool:
-    """Whether the first provider to take the named question, or any, measures probabilities.
+    """Whether the first provider to take the named choice, or any, measures probabilities.
 
     It needs no API key and loads no model. Only a plug-in has to be built to find out.
     """
     for provider in settings.providers:
         match provider:
             case NoneSettings():
-                continue
-            case LocalSettings() if question is not None and question not in provider.questions:
                 continue
             case ScriptedSettings() if question is not None:
                 if lines := provider.lines_for(question):
