@@ -1,6 +1,7 @@
 """Blocking JSON calls to a service that intake depends on: the issuer's keys, or the registry."""
 
 import ssl
+from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
@@ -28,33 +29,37 @@ def tls_context(
     section: str,
     base_dir: Path,
     ca_file: Path | None,
-    cert_file: Path | None = None,
+    certificate_file: Path | None = None,
     key_file: Path | None = None,
 ) -> ssl.SSLContext:
     setting = "ca_file"
     try:
         context = ssl.create_default_context(cafile=ca_file and base_dir / ca_file)
-        if cert_file:
-            setting = "cert_file or key_file"
-            context.load_cert_chain(base_dir / cert_file, key_file and base_dir / key_file, "")
+        if certificate_file:
+            setting = "certificate_file or key_file"
+            context.load_cert_chain(
+                base_dir / certificate_file, key_file and base_dir / key_file, ""
+            )
     except OSError as error:
         raise InputError(f"{section}.{setting} cannot be loaded: {error.strerror}") from None
     return context
 
 
 class Endpoint:
+    """`headers` is asked at each call, so that a credential in a file can be rotated."""
+
     def __init__(
-        self, name: str, url: str, tls: ssl.SSLContext, headers: dict[str, str] | None = None
+        self, name: str, url: str, tls: ssl.SSLContext, headers: Callable[[], dict[str, str]] = dict
     ) -> None:
         self._name = name
         self._url = url
-        self._headers = {"User-Agent": "tidegate", **(headers or {})}
+        self._headers = headers
         self._opener = build_opener(HTTPSHandler(context=tls), _NoRedirects)
 
     def call(self, path: str = "", body: Any = None) -> tuple[int, Any]:
         """GET, or POST a `body`. Gives the status, and the reply if it is JSON."""
         data = None if body is None else orjson.dumps(body)
-        request = Request(self._url + path, data, self._headers)
+        request = Request(self._url + path, data, {"User-Agent": "tidegate", **self._headers()})
         try:
             try:
                 response = self._opener.open(request, timeout=_TIMEOUT_SECONDS)

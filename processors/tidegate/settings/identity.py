@@ -40,7 +40,7 @@ class Claims(Section):
     id: str = "sub"
     tenant: str | None = None
     roles: str = "roles"
-    attributes: dict[Identifier, str] = {}
+    attributes: dict[Identifier, str] = Field(default_factory=dict)
 
 
 class Delegate(Section):
@@ -49,7 +49,7 @@ class Delegate(Section):
     id: str
     tenant: str | None = None
     roles: list[str]
-    tenants: list[str] = []
+    tenants: list[str] = Field(default_factory=list)
 
 
 class IdentitySettings(Section):
@@ -62,7 +62,7 @@ class IdentitySettings(Section):
     refresh: Duration = timedelta(minutes=5)
     ca_file: Path | None = None
     claims: Claims = Claims()
-    delegates: list[Delegate] = []
+    delegates: list[Delegate] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _fits_the_mode(self) -> Self:

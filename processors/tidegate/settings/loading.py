@@ -1,33 +1,30 @@
 """Reading settings and policy from files and the environment."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from tidegate.errors import InputError
 from tidegate.policy import Policy
+from tidegate.settings import mistakes
+from tidegate.settings.document import Document, Place, read_text
 from tidegate.settings.model import Settings
 
-EXAMPLE_DESK = Path(__file__).parent.parent / "example" / "tidegate.yaml"
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+__all__ = ["EXAMPLE_DESK", "load_policy", "load_settings", "read_text"]
+
+_FILE = "tidegate.yaml"
+EXAMPLE_DESK = Path(__file__).parent.parent / "example" / _FILE
+_NEAR_NAMES = ("tidegate.yml", "tidegate.yaml.txt", "Tidegate.yaml")
+_COLLECTIONS = ("model_type", "dict_type", "list_type")
+_MOST_PROBLEMS = 20
 
 
 class _Environment(Settings, BaseSettings):
     """Lends the settings' fields to pydantic-settings, which reads the variables."""
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: the file is not UTF-8. Save it as UTF-8.") from None
 
 
 def load_settings(config: Path | str | None = None, **overrides: Any) -> Settings:
@@ -35,46 +32,120 @@ def load_settings(config: Path | str | None = None, **overrides: Any) -> Setting
 
     `TIDEGATE_*` variables win over the file, and `overrides` over both.
     """
-    path = Path(config or os.environ.get("TIDEGATE_CONFIG") or "tidegate.yaml")
-    if path == Path("tidegate.yaml") and not config and not path.exists():
-        path = EXAMPLE_DESK
-    if path.is_dir():
-        path /= "tidegate.yaml"
+    document = Document(_find(config))
+    base_dir = document.path.parent.resolve()
+    if isinstance(state_dir := document.values.get("state_dir"), str):
+        document.values["state_dir"] = base_dir / Path(state_dir).expanduser()
+    variables = _variables()
+    values = {"base_dir": base_dir} | _merged(_merged(document.values, variables), overrides)
     try:
-        document = yaml.safe_load(read_text(path)) or {}
-    except yaml.YAMLError as error:
-        raise InputError(f"{path}: {error}") from None
-    variables = EnvSettingsSource(_Environment, env_prefix="TIDEGATE_", env_nested_delimiter="__")
-    values = _merged(_merged(_expanded(document), variables()), overrides)
-    try:
-        return Settings.model_validate({"base_dir": path.parent.resolve()} | values)
+        settings = _validated(values)
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise InputError(f"{path}: {'; '.join(problems)}") from None
+        # A misspelt key also leaves a required one missing, and is the better thing to read first.
+        problems = sorted(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        lines = []
+        for problem in problems[:_MOST_PROBLEMS]:
+            place = mistakes.place_of(problem, values)
+            where = _origin(place, document, variables, overrides)
+            lines.append(f"{where}: {mistakes.describe(problem, place)}")
+        raise InputError("\n".join(lines)) from None
+    mistakes.refuse_near_misses(document.variables, settings.model_dump_json(fallback=str))
+    return settings
 
 
 def load_policy(settings: Settings, directory: Path | None = None) -> Policy:
     """Parse and validate the Cedar files of the desk, or those in `directory`."""
     directory = directory or settings.base_dir / settings.policy.directory
-    files = {path.name: read_text(path) for path in sorted(directory.glob("*.cedar"))}
+    # Editors and macOS leave hidden files beside the real ones.
+    paths = sorted(path for path in directory.glob("*") if not path.name.startswith("."))
+    for path in paths:
+        # To pass over such a file in silence could drop a forbid rule.
+        if path.suffix != ".cedar" and path.name.lower().endswith((".cedar", ".cedar.txt")):
+            raise InputError(f"{path}: rename the file so that it ends in .cedar, or remove it.")
+    files = {path.name: read_text(path) for path in paths if path.suffix == ".cedar"}
     if not files:
         raise InputError(f"{directory}: there is no .cedar file here, so nothing would be allowed.")
     return Policy.of(settings, files)
 
 
-def _expanded(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _expanded(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_expanded(item) for item in value]
-    return _VARIABLE.sub(_lookup, value) if isinstance(value, str) else value
+def _find(config: Path | str | None) -> Path:
+    if named := config or os.environ.get("TIDEGATE_CONFIG"):
+        path = Path(named)
+        return path / _FILE if path.is_dir() else path
+    if Path(_FILE).exists():
+        return Path(_FILE)
+    for name in _NEAR_NAMES:
+        # The example desk must not run in the place of a user's own.
+        if Path(name).exists():
+            raise InputError(f"{name}: rename the file to {_FILE}, or name it with --config.")
+    return EXAMPLE_DESK
 
 
-def _lookup(match: re.Match[str]) -> str:
-    value = os.environ.get(match[1]) or match[2]
-    if value is None:
-        raise InputError(f"The settings use ${{{match[1]}}}, and that variable is not set.")
-    return value
+def _variables() -> dict[str, Any]:
+    source = EnvSettingsSource(
+        _Environment,
+        env_prefix=mistakes.PREFIX,
+        env_nested_delimiter=mistakes.NESTING,
+        env_ignore_empty=True,
+    )
+    try:
+        return source()
+    except SettingsError as error:
+        section = str(error).split('"')[1]
+        raise InputError(
+            f"{mistakes.variable_of((section,))}, or a variable that starts so, is not JSON. "
+            'A list or a section is written as JSON, such as ["a", "b"].'
+        ) from None
+
+
+def _validated(values: dict[str, Any]) -> Settings:
+    """A section whose lines are all commented out reads as null, and counts as left out."""
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        emptied = [problem for problem in error.errors() if _is_empty_section(problem)]
+        if not emptied:
+            raise
+    pruned = values
+    for problem in emptied:
+        pruned = _without(pruned, mistakes.place_of(problem, values))
+    return Settings.model_validate(pruned)
+
+
+def _is_empty_section(problem: ErrorDetails) -> bool:
+    return problem["type"] in _COLLECTIONS and problem["input"] is None
+
+
+def _without(values: Any, place: Place) -> Any:
+    if not isinstance(values, dict) or place[0] not in values:
+        return values
+    if len(place) == 1:
+        return {name: item for name, item in values.items() if name != place[0]}
+    return values | {place[0]: _without(values[place[0]], place[1:])}
+
+
+def _origin(
+    place: Place, document: Document, variables: dict[str, Any], overrides: dict[str, Any]
+) -> str:
+    if _sets(overrides, place):
+        return "The options given"
+    # A fault of a whole section is the file's, if the file has that section.
+    set_by = (mistakes.variable_of(place[:length]) for length in range(len(place), 0, -1))
+    if _sets(variables, place):
+        variable = next((name for name in set_by if name in os.environ), None)
+        if variable or not _sets(document.values, place):
+            return variable or mistakes.variable_of(place) + mistakes.NESTING + "*"
+    return document.where(place)
+
+
+def _sets(values: Any, place: Place) -> bool:
+    for name in place:
+        if not isinstance(values, dict):
+            return True
+        if name not in values:
+            return False
+        values = values[name]
+    return bool(place)
 
 
 def _merged(base: Any, over: Any) -> Any:

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import SecretStr, model_validator
+from pydantic import model_validator
 
 from tidegate.desk.base import Section
 from tidegate.settings.identity import HttpUrl
+from tidegate.settings.kafka import Secret
 
 
 class RegistrySettings(Section):
@@ -14,10 +15,10 @@ class RegistrySettings(Section):
 
     url: HttpUrl
     username: str | None = None
-    password: SecretStr | None = None
-    token: SecretStr | None = None
+    password: Secret | None = None
+    token: Secret | None = None
     ca_file: Path | None = None
-    cert_file: Path | None = None
+    certificate_file: Path | None = None
     key_file: Path | None = None
     schema_id: Literal["prefix", "header"] = "prefix"
     auto_register: bool = True
@@ -28,6 +29,6 @@ class RegistrySettings(Section):
             raise ValueError("username and password go together")
         if self.username and self.token:
             raise ValueError("give a username and password, or a token, but not both")
-        if self.key_file and not self.cert_file:
-            raise ValueError("key_file needs cert_file")
+        if self.key_file and not self.certificate_file:
+            raise ValueError("key_file needs certificate_file")
         return self
