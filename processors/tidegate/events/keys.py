@@ -71,3 +71,10 @@ def text_digest(request_key: str, value: Any) -> str:
 
 def trace_id(traceparent: str) -> str:
     return traceparent[3:35]
+
+
+def nests_within(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    items = value.values() if isinstance(value, dict) else value
+    return levels > 0 and all(nests_within(item, levels - 1) for item in items)
