@@ -93,3 +93,36 @@ tools:
     partition_by: order_id
     adapter:
       kind: event
+
+decision:
+  providers:
+    - kind: local
+      questions:
+        route: examples/routes.jsonl
+        injection: examples/injection.jsonl
+        urgency: examples/urgency.jsonl
+  guards: [injection]
+  urgency: {}
+
+draft:
+  # Embedded, with no key. For a hosted model, give its name, base_url and api_key_env.
+  model: SmolLM2-360M-Instruct
+  instructions: >-
+    You are the support desk of an online shop. Reply to the customer in one or two sentences.
+  temperature: 0
+  max_tokens: 160
+  screening:
+    guards: [injection]
+  # A model this small loses its way among tools, so it sees one at most, and only on a close match.
+  tools:
+    keep: 1
+    relevance: {threshold: 0.45}
+  grounding:
+    keep: 1
+    folders:
+      policies:
+        path: documents/policies
+        description: Policies on returns, refunds, cancellation and the warranty.
+      shop:
+        path: documents/shop
+        description: Shipping costs, delivery countries, payment methods and opening hours.

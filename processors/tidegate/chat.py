@@ -1,0 +1,166 @@
+"""Chat models: the interface that the draft stage calls, and any OpenAI-compatible endpoint."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from tidegate.decisions import FailureKind, ProviderError, Usage
+from tidegate.decisions.providers import wire
+from tidegate.decisions.providers.http import SDK_TIMEOUT_SECONDS, _meaning, _retry_after
+from tidegate.errors import InputError
+from tidegate.settings.draft import ChatModelSettings
+
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
+
+__all__ = ["ChatModel", "ChatReply", "Message", "OpenAIChat", "ToolRequest"]
+
+Message = dict[str, Any]
+"""A message or a tool, in the form of OpenAI's Chat Completions API."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolRequest:
+    """A call as the model wrote it. `arguments` should be a JSON object, and may be anything."""
+
+    name: str
+    arguments: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ChatReply:
+    text: str | None = field(default=None, repr=False)
+    tool_calls: Sequence[ToolRequest] = ()
+    finish_reason: str | None = "stop"
+    """`length` for a reply that was cut off, `content_filter` for a refusal."""
+    model: str | None = None
+    usage: Usage = field(default_factory=Usage)
+
+
+class ChatModel(ABC):
+    """Subclass this and write `complete`. The draft stage adds deadlines, retries and counting."""
+
+    name: str = "custom"
+    """Who serves the model, as the price table names them."""
+    model: str | None = None
+    hosted: bool = False
+    """Whether text leaves this machine. If so, it is redacted first."""
+    max_tokens: int = 1024
+    timeout: float | None = None
+    concurrency: int | None = None
+
+    async def start(self) -> None:  # noqa: B027 (optional)
+        """Do slow preparation, without blocking the event loop."""
+
+    @abstractmethod
+    async def complete(self, messages: Sequence[Message], tools: Sequence[Message]) -> ChatReply:
+        """Make one call. Raise `tidegate.decisions.ProviderError` to fail it."""
+
+    async def aclose(self) -> None:  # noqa: B027 (optional)
+        """Release connections."""
+
+
+class OpenAIChat(ChatModel):
+    def __init__(self, settings: ChatModelSettings) -> None:
+        self.name = settings.provider_name
+        self.model = settings.model
+        self.hosted = settings.hosted
+        self.max_tokens = settings.max_tokens
+        self.timeout = settings.timeout_seconds
+        self.concurrency = settings.concurrency
+        self._settings = settings
+        try:
+            self._api_key = settings.api_key()
+        except InputError:
+            raise InputError(
+                f"The chat model {self.model} needs an API key in the environment variable "
+                f"{settings.key_env}, and that is unset or holds something else."
+            ) from None
+        # Left out unless set, since many models reject one or the other.
+        tuning = settings.model_dump(include={"temperature", "reasoning_effort"}, exclude_none=True)
+        self._fields = {"max_completion_tokens": self.max_tokens, **tuning, **settings.extra_body}
+        self._client: AsyncOpenAI | None = None
+        self._connecting = asyncio.Lock()
+
+    async def start(self) -> None:
+        await self._connected()
+
+    async def complete(self, messages: Sequence[Message], tools: Sequence[Message]) -> ChatReply:
+        client = await self._connected()
+        from openai import APIConnectionError, APIStatusError
+
+        body = {"model": self.model, "messages": messages, **self._fields}
+        try:
+            # The SDK's typed method checks no reply, and walks every request at some cost.
+            content = await client.post(
+                "/chat/completions", body=body | ({"tools": tools} if tools else {}), cast_to=bytes
+            )
+        except APIStatusError as error:
+            response = error.response
+            status = response.status_code
+            kind, meaning, _, transient = _meaning(status, response.text, self._settings.key_env)
+            raise ProviderError(
+                kind,
+                f"{meaning} (HTTP {status}).",
+                transient=transient,
+                retry_after=_retry_after(response.headers),
+            ) from None
+        except APIConnectionError:
+            cause = "The connection to the chat model's server failed."
+            raise ProviderError(FailureKind.UNAVAILABLE, cause, transient=True) from None
+        return _read(wire.read_body(content)[0])
+
+    async def aclose(self) -> None:
+        if self._client is not None:
+            await self._client.close()
+
+    async def _connected(self) -> "AsyncOpenAI":
+        async with self._connecting:
+            if self._client is None:
+                # Importing the SDK takes long enough to stall the event loop.
+                self._client = await asyncio.to_thread(self._connect)
+        return self._client
+
+    def _connect(self) -> "AsyncOpenAI":
+        from openai import AsyncOpenAI
+
+        url = self._settings.url
+        client = AsyncOpenAI(
+            api_key=self._api_key, base_url=url, timeout=SDK_TIMEOUT_SECONDS, max_retries=0
+        )
+        if url != self._settings.vendor_url:
+            # The SDK fills these from the environment, and they are no other server's business.
+            client.organization = client.project = None
+        return client
+
+
+def _read(body: wire.JsonObject) -> ChatReply:
+    message = wire.at(body, "choices", 0, "message")
+    if not isinstance(message, dict):
+        raise ProviderError(FailureKind.UNPARSEABLE, "The reply has no message.", wire.CHECK_URL)
+    calls = message.get("tool_calls") or []
+    finish = wire.at(body, "choices", 0, "finish_reason")
+    return ChatReply(
+        text=_text(message.get("content")),
+        tool_calls=[_request(call) for call in (calls if isinstance(calls, list) else [calls])],
+        finish_reason="content_filter" if message.get("refusal") else _text(finish),
+        model=wire.model_of(body),
+        usage=Usage(
+            wire.count(body, "usage", "prompt_tokens"),
+            wire.count(body, "usage", "completion_tokens"),
+            wire.count(body, "usage", "prompt_tokens_details", "cached_tokens"),
+            wire.count(body, "usage", "prompt_tokens_details", "cache_write_tokens"),
+        ),
+    )
+
+
+def _request(call: Any) -> ToolRequest:
+    """A call of the wrong shape is passed on as one that cannot be parsed, and still paid for."""
+    name, arguments = wire.at(call, "function", "name"), wire.at(call, "function", "arguments")
+    return ToolRequest(_text(name) or "", arguments if isinstance(arguments, str) else "null")
+
+
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
