@@ -19,7 +19,7 @@ MAX_INTENTS = 512
 _FALLBACKS = (REVIEW, "oos", "out_of_scope", "other")
 _YES_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 # Raise this with any change to training that would change answers: it is part of each version.
-_RECIPE = 1
+_RECIPE = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,16 +81,16 @@ def read_examples(path: Path, fallback: str | None = None) -> Examples:
     spellings: dict[str, tuple[str, int]] = {}
     examples = []
     for row in rows:
-        text, label = row.require("text"), row.require("label")
+        text, label, intent = row.require("text"), row.require("label"), row.get("intent")
         label = _YES_NO[label.lower()] if yes_no else label
         if len(text) > MAX_CHARACTERS:
             raise row.error(f"`text` is over the limit of {MAX_CHARACTERS:,} characters.")
-        if not label.isprintable():
-            raise row.error("`label` holds a line break or a control character.")
+        if not (label + (intent or "")).isprintable():
+            raise row.error("`label` or `intent` holds a line break or a control character.")
         first, line = spellings.setdefault(label.casefold(), (label, row.line))
         if first != label:
             raise row.error(f"the label {label!r} is {first!r} on line {line}. Spell it one way.")
-        examples.append(Example(text, label, row.get("intent")))
+        examples.append(Example(text, label, intent))
     try:
         return Examples(examples, fallback)
     except InputError as error:

@@ -21,6 +21,7 @@ from tidegate.decisions.local.text import (
     Standing,
     clauses,
     clean,
+    is_substantial,
     sentences,
     standing,
     unnumbered,
@@ -34,9 +35,12 @@ Doubt = Literal["unfamiliar", "mixed", "follow_up", "long"]
 _MAX_CLAUSES = 32
 _MAX_SENTENCES = 64
 _CUSTOMER_ROLES = ("user", "customer", "human")
-# A second label that scores this well is a second request, even with no comma before it.
+# Another label is a second request only if it scores this share of the first one's score.
+_RIVAL_SHARE = 0.57
+# Seen in the whole text and in no clause, it must also reach this score.
 _RIVAL_SUPPORT = 0.3
-_RIVAL_SHARE = 0.6
+# Clauses are less like the examples than whole texts are, so they have a lower floor.
+_STRANGE = 0.3
 # With no fallback label, some of the lead is kept, so that the best guess still shows.
 _MAX_SPREAD = 0.9
 
@@ -87,6 +91,9 @@ class Reading:
         doubts: dict[Doubt, float] = {self.doubt: 1.0} if self.doubt else {}
         doubts["unfamiliar"] = 1 - whole.familiarity
         if self.kind == "choice" and self.model.routes:
+            said = zip(self.pieces[1:], parts, strict=True)
+            strange = [step(_STRANGE - part.similarity) for t, part in said if is_substantial(t)]
+            doubts["unfamiliar"] = max([doubts["unfamiliar"], *strange])
             doubts["mixed"] = self._mixed(whole, parts)
         doubt = max(doubts, key=doubts.__getitem__)
         readings = [(self._doubted(whole.probabilities, doubts[doubt]), whole)]
@@ -108,11 +115,17 @@ class Reading:
     def _mixed(self, whole: Opinion, parts: Sequence[Opinion]) -> float:
         """How likely it is that some part asks for another route than the whole."""
         top = whole.probabilities.argmax()
-        bar = max(_RIVAL_SUPPORT, _RIVAL_SHARE * whole.support[top])
-        rival = step(float(np.delete(whole.support, top).max() - bar))
-        others = (part.familiarity * np.delete(part.probabilities, top).max() for part in parts)
-        # Squared, so that a fragment must be fairly sure before it outweighs the whole.
-        return max([rival, *(float(other) ** 2 for other in others)])
+        bar = _RIVAL_SHARE * float(whole.support[top])
+
+        def second_best(values: Floats | Probabilities) -> float:
+            return float(np.delete(values, top).max())
+
+        found = [step(second_best(whole.support) - max(bar, _RIVAL_SUPPORT))]
+        for part in parts:
+            # Squared, so that a fragment must be fairly sure before it outweighs the whole.
+            sure = (part.familiarity * second_best(part.probabilities)) ** 2
+            found.append(sure * step(second_best(part.support) - bar))
+        return max(found)
 
     def _doubted(self, probabilities: Probabilities, doubt: float) -> Probabilities:
         labels, fallback = self.model.manifest.labels, self.model.manifest.fallback

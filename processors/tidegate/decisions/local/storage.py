@@ -52,6 +52,14 @@ def save(model: Model, folder: Path) -> None:
         raise InputError(f"Cannot write the model to {folder}: {error.strerror}.") from None
 
 
+def holds_model(folder: Path) -> bool:
+    """Whether the folder's manifest is one of ours, in any format, and so may be replaced."""
+    try:
+        return b'"weights_sha256"' in (folder / MANIFEST).read_bytes()
+    except OSError:
+        return False
+
+
 def load(folder: Path) -> Model:
     try:
         stored = json.loads((folder / MANIFEST).read_bytes())

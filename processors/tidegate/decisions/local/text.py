@@ -17,7 +17,9 @@ _LONG_NUMBER = re.compile(r"\d{4,}")
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|(?<=[?!])(?=[^\W\d])|[\r\n]+")
 _CLAUSE_END = re.compile(
     r"[;:,()–—]\s|\s[-&+/(]\s?|[;,](?=[^\W\d])|\.{2,}"
-    r"|\b(?:and|also|then|but|plus|or|otherwise|so|if not|btw|by the way|as well as)\b",
+    r"|\b(?:and|also|then|but|plus|or|otherwise|so|if not|btw|by the way|as well as)\b"
+    # How a new request tends to open when nothing else marks it.
+    r"|(?<=\w\s)(?=(?:i (?:want|need|would like)|i['’]d like|(?:can|could) (?:you|i)|how do i)\b)",
     re.IGNORECASE,
 )
 
@@ -89,6 +91,11 @@ def clauses(text: str) -> list[str]:
     """The parts that could each be a request. Greetings and other courtesies are left out."""
     found = (each.strip() for sentence in sentences(text) for each in _CLAUSE_END.split(sentence))
     return [each for each in found if _content(each) - _COURTESY - _REFERENCE]
+
+
+def is_substantial(clause: str) -> bool:
+    """Whether a clause says enough to be a request of some unknown kind."""
+    return len(_content(clause) - _COURTESY) >= 3
 
 
 def standing(text: str) -> Standing:

@@ -20,8 +20,8 @@ _RIDGE = 0.1
 _BLOCK = 512
 _SHARPNESS = (4.0, 20.0)
 # Each floor is a low quantile of the examples' own values, held within bounds.
-_SCORE_FLOOR = (0.02, 0.17, 0.225)
-_SIMILARITY_FLOOR = (0.005, 0.2, 0.4)
+_SCORE_FLOOR = (0.02, 0.17, 0.2)
+_SIMILARITY_FLOOR = (0.005, 0.2, 0.35)
 # A router doubts sooner, since its doubt only costs a review.
 _ROUTING_SIMILARITY_FLOOR = (0.03, 0.4, 0.45)
 

@@ -1,0 +1,172 @@
+"""The local model on public data, against its targets. Exits 1 if one is missed.
+
+    python benchmarks/routing.py --banking77 TRAIN TEST --clinc150 TRAIN TEST --desk FILE
+
+Any of the three may be left out. Models are trained, saved and asked as a user's would be, in a
+temporary folder. docs/local-model.md describes the files and has the figures.
+"""
+
+import argparse
+import asyncio
+import hashlib
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tidegate.decisions import Choice, ChoiceAnswer, Decider, LocalSettings
+from tidegate.decisions.local import LocalProvider
+from tidegate.decisions.local.encoder import Encoder
+from tidegate.decisions.local.examples import Example, Examples
+from tidegate.decisions.local.storage import save
+from tidegate.decisions.local.training import train
+from tidegate.rows import read_rows
+from tidegate.settings import EXAMPLE_DESK
+
+MARGIN = 0.2
+ORDER_STATUS = ("order_status", "track_order")
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    outcomes: Sequence[bool]
+    at_least: float | None = None
+    at_most: float | None = None
+
+    @property
+    def percent(self) -> float:
+        return 100 * sum(self.outcomes) / len(self.outcomes) if self.outcomes else float("nan")
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least is None or self.percent >= self.at_least) and (
+            self.at_most is None or self.percent <= self.at_most
+        )
+
+    def __str__(self) -> str:
+        line = f"{self.name:<58}{self.percent:6.2f}%  {sum(self.outcomes):>5}/{len(self.outcomes)}"
+        if self.at_least is None and self.at_most is None:
+            return line
+        target = f">= {self.at_least}" if self.at_most is None else f"<= {self.at_most}"
+        return f"{line:<80}target {target}: {'met' if self.met else 'MISSED'}"
+
+
+def read(path: Path) -> list[Example]:
+    rows = read_rows(path, ("text", "label"))
+    return [Example(row.require("text"), row.require("label"), row.get("intent")) for row in rows]
+
+
+def answers(training: Iterable[Example], texts: Sequence[str]) -> list[ChoiceAnswer]:
+    async def ask(folder: Path, question: Choice) -> list[ChoiceAnswer]:
+        provider = LocalProvider(LocalSettings(questions={"q": folder}))
+        async with Decider(provider, timeout=3600) as decider:
+            began = time.process_time()
+            responses = await asyncio.gather(*(decider.decide(t, {"q": question}) for t in texts))
+            rate = len(texts) / (time.process_time() - began)
+        print(f"  answered {len(texts):,} texts, {rate:.0f} a CPU second")
+        found = [each for r in responses if isinstance(each := r["q"], ChoiceAnswer)]
+        if len(found) != len(texts):
+            sys.exit(f"{len(texts) - len(found)} texts got no answer.")
+        return found
+
+    examples = Examples(training)
+    began = time.process_time()
+    model = train(examples, Encoder())
+    print(f"  trained on {len(examples.rows):,} rows in {time.process_time() - began:.0f} CPU s")
+    question = Choice(instructions="Which fits?", options=dict.fromkeys(examples.labels))
+    with tempfile.TemporaryDirectory() as folder:
+        save(model, Path(folder))
+        return asyncio.run(ask(Path(folder), question))
+
+
+def route(answer: ChoiceAnswer) -> str:
+    return answer.value if (answer.margin or 0) >= MARGIN else "review"
+
+
+def banking77(training: Path, test: Path) -> Iterator[Figure]:
+    rows = read(test)
+    pairs = zip(rows, answers(read(training), [row.text for row in rows]), strict=True)
+    yield Figure("BANKING77: accuracy", [row.label == a.value for row, a in pairs], at_least=94.3)
+
+
+def clinc150(training: Path, test: Path) -> Iterator[Figure]:
+    rows = read(test)
+    pairs = list(zip(rows, answers(read(training), [row.text for row in rows]), strict=True))
+    inside = [row.label == a.value for row, a in pairs if row.label != "oos"]
+    outside = [row.label == a.value for row, a in pairs if row.label == "oos"]
+    yield Figure("CLINC150: in-scope accuracy", inside, at_least=95)
+    yield Figure("CLINC150: out-of-scope recall", outside, at_least=80)
+
+
+def fifth(row: Example) -> int:
+    """By hash, so that the split needs no seed and a repeated text stays on one side."""
+    return hashlib.sha256(row.text.encode()).digest()[0] % 5
+
+
+def held_out(rows: list[Example]) -> Iterator[Figure]:
+    test = [row for row in rows if fifth(row) == 0]
+    found = answers((row for row in rows if fifth(row)), [row.text for row in test])
+    pairs = list(zip(test, found, strict=True))
+    wrong = [route(a) != row.label for row, a in pairs if route(a) != "review"]
+    yield Figure("Held-out fifth: accuracy", [r.label == a.value for r, a in pairs], at_least=96)
+    yield Figure("Held-out fifth: wrong among automatic", wrong, at_most=2)
+    yield Figure("Held-out fifth: automated", [route(a) != "review" for a in found], at_least=45)
+
+
+def example_desk(rows: list[Example]) -> Iterator[Figure]:
+    status = [row.text for row in rows if (row.intent or "").lower() in ORDER_STATUS]
+    others = [row.text for row in rows if row.label == "review" and row.intent != "oos"]
+    pick = random.Random(0).choice
+    joins = {"a full stop": ". ", "'and'": " and ", "only a space": " "}
+    mixed = {
+        name: [pick(status).rstrip(".?") + join + pick(others) for _ in range(200)]
+        for name, join in joins.items()
+    }
+    texts = [*(row.text for row in rows), *(text for each in mixed.values() for text in each)]
+    found = answers(read(EXAMPLE_DESK.parent / "examples" / "routes.jsonl"), texts)
+    routes = dict(zip(texts, map(route, found), strict=True))
+
+    automatic = [row for row in rows if routes[row.text] != "review"]
+    wrong = [routes[row.text] != row.label for row in automatic]
+    untuned = [routes[row.text] != row.label for row in automatic if fifth(row) not in (1, 2)]
+    lookups = [routes[row.text] == "lookup" for row in rows if row.label == "lookup"]
+    looked_up = [routes[text] == "lookup" for text in status]
+    yield Figure("Example desk: wrong among automatic", wrong, at_most=5)
+    yield Figure("Example desk: the same, on the fifths not tuned on", untuned)
+    yield Figure("Example desk: order-status rows automated", looked_up, at_least=50)
+    yield Figure("Example desk: all rows labelled lookup automated", lookups)
+    yield Figure("Example desk: automated", [routes[row.text] != "review" for row in rows])
+    for name, each in mixed.items():
+        reviewed = [routes[text] == "review" for text in each]
+        yield Figure(f"Example desk: two requests joined by {name}, reviewed", reviewed)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="The local model on public data.")
+    parser.add_argument("--banking77", nargs=2, type=Path, metavar=("TRAIN", "TEST"))
+    parser.add_argument("--clinc150", nargs=2, type=Path, metavar=("TRAIN", "TEST"))
+    parser.add_argument("--desk", type=Path, metavar="FILE")
+    given = parser.parse_args()
+    runs = []
+    if given.desk:
+        runs += [held_out(read(given.desk)), example_desk(read(given.desk))]
+    if given.banking77:
+        runs.append(banking77(*given.banking77))
+    if given.clinc150:
+        runs.append(clinc150(*given.clinc150))
+    if not runs:
+        parser.error("give at least one data set")
+    missed = False
+    for run in runs:
+        for figure in run:
+            print(figure, flush=True)
+            missed |= not figure.met
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
