@@ -34,8 +34,7 @@ ANSWER_MEAN = "tidegate.answer.mean"
 
 GEN_AI_MAX_TOKENS = "gen_ai.request.max_tokens"
 
-DECISION_STAGE_SPAN = "decision"
-DRAFT_STAGE_SPAN = "draft"
+# A model stage has one span a question, named after the stage: "decision" or "draft".
 STAGE_HELD = "tidegate.held"
 STAGE_COST = "tidegate.cost_usd"
 STAGE_DECISION_CALLS = "tidegate.decision_calls"

@@ -61,9 +61,9 @@ def fault(error: BaseException) -> str:
 class Worker(ABC, Generic[Q, A]):
     """Answers any number of questions at once, on one event loop."""
 
+    stage: str
     question_type: type[Q]
     _answer_type: type[A]
-    _span_name: str
 
     def __init__(self, settings: Settings, outage: Outage, clock: Clock | None) -> None:
         self._prices = prices_of(settings)
@@ -95,7 +95,7 @@ class Worker(ABC, Generic[Q, A]):
     async def answer(self, question: Q) -> A:
         """Whatever goes wrong comes back as `failure`, with what was spent up to then."""
         with tracer.start_as_current_span(
-            self._span_name,
+            self.stage,
             _TRACE_CONTEXT.extract({"traceparent": question.trace}, Context()),
             SpanKind.CONSUMER,
             record_exception=False,
@@ -156,7 +156,7 @@ class Worker(ABC, Generic[Q, A]):
             if last_resort.expired():
                 message = "The model stage did not finish in time."
                 return {"failure": Reason(code="model_timeout", message=message)}
-            message = f"The {self._span_name} stage raised {fault(error)}."
+            message = f"The {self.stage} stage raised {fault(error)}."
             log.error("%s The question was answered with a failure.", message)
             return {"failure": Reason(code="stage_error", message=message)}
 

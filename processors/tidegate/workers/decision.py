@@ -16,7 +16,6 @@ from tidegate.desk import Routing
 from tidegate.events.models import RouteAnswer, RouteQuestion
 from tidegate.settings import Settings
 from tidegate.settings.decision import ROUTE, URGENCY
-from tidegate.telemetry import names
 from tidegate.workers.base import Clock, Worker, input_of
 from tidegate.workers.errand import Answers, Errand, reason_for
 from tidegate.workers.guards import Checks
@@ -29,9 +28,9 @@ def routing_question(routing: Routing) -> Choice:
 
 
 class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
+    stage = "decision"
     question_type = RouteQuestion
     _answer_type = RouteAnswer
-    _span_name = names.DECISION_STAGE_SPAN
 
     def __init__(
         self, settings: Settings, decider: Decider | Provider | None, clock: Clock | None

@@ -41,9 +41,9 @@ _FIRST_SEARCH_ROUND = 100
 
 
 class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
+    stage = "draft"
     question_type = DraftQuestion
     _answer_type = DraftAnswer
-    _span_name = names.DRAFT_STAGE_SPAN
 
     def __init__(
         self,
@@ -193,7 +193,7 @@ def _embedder(settings: Settings) -> "Embedder | None":
 
     providers = settings.decision.providers
     local = next((each for each in providers if isinstance(each, LocalSettings)), LocalSettings())
-    folder = settings.base_dir / local.encoder if local.encoder else None
+    folder = settings.base_dir / local.encoder.expanduser() if local.encoder else None
     return Embedder(folder, threads=local.threads)
 
 
