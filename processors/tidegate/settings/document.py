@@ -61,6 +61,8 @@ class Document:
         except yaml.reader.ReaderError as error:
             line = text.count("\n", 0, error.position) + 1
             raise self._fault(line, "there is a control character here") from None
+        except (ValueError, KeyError, AttributeError):  # PyYAML lets these through.
+            raise InputError(f"{path}: a value does not fit its !! tag.") from None
         except RecursionError:
             raise InputError(f"{path}: it nests too deeply, or an alias holds itself.") from None
 

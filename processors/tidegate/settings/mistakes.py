@@ -77,7 +77,9 @@ def _advice(place: Place) -> str:
         fields = (model.model_fields.get(section) for model in models)
         models = _models(field.annotation for field in fields if field) or models
     names = list(dict.fromkeys(name for model in models for name in model.model_fields))
-    if close := get_close_matches(name.lower(), names, n=1, cutoff=0.7):
+    if name != name.lstrip():
+        return "It is indented with no-break spaces. Retype them."
+    if close := get_close_matches(name.lower(), names, n=1, cutoff=0.75):
         return f"Did you mean {close[0]}?"
     if elsewhere := [".".join(other) for other in _places(Settings) if other[-1] == name]:
         return f"Check the indentation: there is {' and '.join(elsewhere[:3])}."
