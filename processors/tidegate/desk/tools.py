@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import jsonschema_rs
 from pydantic import Field, field_validator, model_validator
 
-from tidegate.desk.adapters import AdapterSettings, Custom, Rest
+from tidegate.desk.adapters import AdapterSettings, Custom, Mcp, Rest
 from tidegate.desk.base import Duration, Identifier, Section
 
 Promise = Literal["read_only", "honours_keys", "can_be_asked", "none"]
@@ -124,6 +124,8 @@ class Tool(Signature):
 
     @model_validator(mode="after")
     def _promise_fits_adapter(self) -> Self:
+        if isinstance(self.adapter, Rest | Mcp):
+            self.adapter.check_arguments(self.arguments)
         asks = isinstance(self.adapter, Rest) and self.adapter.ask is not None
         if self.promise == "can_be_asked" and not (asks or isinstance(self.adapter, Custom)):
             raise ValueError("can_be_asked needs a rest adapter with 'ask', or a custom adapter")

@@ -105,7 +105,7 @@ class Dispatcher:
                         OutcomeEntry(
                             at=step.now,
                             dedup_key=event.dedup_key,
-                            tool="",
+                            tool=slot.tool,
                             outcome="succeeded",
                             code="late_success",
                             attempts=slot.outcome.attempts,

@@ -77,7 +77,8 @@ class Courier:
             self._save(delivery, self._job_due(delivery))
             return
         delivery.job = None
-        delivery.last_error = (report.error or report.status)[:500]
+        if report.status != "not_found":
+            delivery.last_error = (report.error or report.status)[:500]
         delivery.refused |= report.status == "failed"
         if report.action == "ask":
             self._on_answer(delivery, report)
@@ -162,7 +163,7 @@ class Courier:
         outcome = self.tell(delivery, status, reason, output=output, by_person=by_person)
         self._step.put(
             slot_key(outcome.dedup_key),
-            Slot(outcome=outcome.model_copy(update={"output": None})),
+            Slot(tool=self.lane.tool, outcome=outcome.model_copy(update={"output": None})),
             self._step.now + self._desk.timing.dedup_window,
         )
 

@@ -47,9 +47,10 @@ class Delivery(Stored):
 
 
 class Slot(Stored):
-    """What is kept under a dedup key. With neither field, a recall has overtaken the effect."""
+    """What is kept under a dedup key. An empty one is a recall that overtook its effect."""
 
     delivery: Delivery | None = None
+    tool: str = ""
     outcome: Outcome | None = None
 
 

@@ -40,7 +40,9 @@ class Rules:
         self.risks: dict[str, Rule] = {}
         self.messages: dict[str, str] = {}
         self._forbids: set[str] = set()
-        schemas = {risk: json.dumps(cedar_schema(bundle, with_origin=risk)) for risk in (0, 1)}
+        schemas = {
+            risk: json.dumps(cedar_schema(bundle, with_origin=risk)) for risk in (False, True)
+        }
         parsed: dict[str, Any] = {}
         for file, text in bundle.files.items():
             for line, statement in _statements(text):
@@ -59,7 +61,7 @@ class Rules:
             {node["Value"] for node in _nodes(parsed) if isinstance(node.get("Value"), str)}
         )
 
-    def _parse(self, statement: str, schemas: dict[int, str]) -> tuple[str, dict[str, Any]]:
+    def _parse(self, statement: str, schemas: dict[bool, str]) -> tuple[str, dict[str, Any]]:
         found = json.loads(cedarpy.policies_to_json_str(statement))["staticPolicies"]
         if not found:
             raise ValueError("templates are not supported")
