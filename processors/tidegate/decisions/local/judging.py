@@ -34,7 +34,6 @@ Doubt = Literal["unfamiliar", "mixed", "follow_up", "long"]
 
 _MAX_CLAUSES = 32
 _MAX_SENTENCES = 64
-_CUSTOMER_ROLES = ("user", "customer", "human")
 # Another label is a second request only if it scores this share of the first one's score.
 _RIVAL_SHARE = 0.57
 # Seen in the whole text and in no clause, it must also reach this score.
@@ -166,7 +165,7 @@ def _standing_request(message: Message) -> str | None:
         case Standing.POINTS_BACK if message.history:
             return message.text
         case Standing.REPEATS:
-            said = (text for role, text in message.history[::-1] if role.lower() in _CUSTOMER_ROLES)
+            said = (text for role, text in message.history[::-1] if role == "user")
             earlier = next((text for text in said if standing(text) is not Standing.REPEATS), "")
             return earlier if standing(earlier) is Standing.ALONE else None
     return None

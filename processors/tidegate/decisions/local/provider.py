@@ -80,6 +80,13 @@ class LocalProvider(Provider):
                 "Leave the model out, or set the local provider's `questions` to the one wanted.",
             )
         message = Message.of(request)
+        # Cleaning spells out ligatures, some of which are a whole phrase.
+        if len(message.text) + sum(len(text) for _, text in message.history) > MAX_CHARACTERS:
+            raise ProviderError(
+                FailureKind.OVERLONG,
+                f"The input is over the local model's limit of {MAX_CHARACTERS:,} characters.",
+                "Shorten it, or ask about its parts one by one.",
+            )
         answers: dict[str, RawAnswer | Failure] = {}
         readings = {}
         for name, question in request.questions.items():

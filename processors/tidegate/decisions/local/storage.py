@@ -9,7 +9,9 @@ import hashlib
 import io
 import json
 import logging
+import os
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -103,7 +105,11 @@ def open_model(source: Path, encoder: Encoder) -> Model:
 
 
 def _cached(examples: Examples, encoder: Encoder) -> Model:
-    folder = user_cache_path("tidegate") / "models" / examples.version(encoder.fingerprint)
+    cache = Path(os.environ.get("TIDEGATE_CACHE_DIR") or user_cache_path("tidegate")).expanduser()
+    folder = cache / "models" / examples.version(encoder.fingerprint)
+    # Without the lock first, since a cache that is built into an image may be read-only.
+    with suppress(InputError):
+        return load(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # Workers that start together wait for the first, and do not all train.
