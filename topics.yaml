@@ -111,7 +111,7 @@ topics:
   layout:
     doc: The partition count that every key relies on, as `topics apply` recorded it. One partition.
     writers: [admin]
-    readers: [intake, router, gateway, dispatcher, admin]
+    readers: [intake, router, gateway, dispatcher, decision, draft, admin]
     compact: true
   state.router:
     doc: The router's changelog.

@@ -36,8 +36,8 @@ class Topic(Section):
     full_name: str
     doc: str
     event: str | None = None
-    writers: list[str] = []
-    readers: list[str] = []
+    writers: tuple[str, ...] = ()
+    readers: tuple[str, ...] = ()
     changelog_of: str | None = None
     retention: Duration | None = None
     append_time: bool = False

@@ -13,6 +13,7 @@ from confluent_kafka import (
     IsolationLevel,
     KafkaError,
     KafkaException,
+    Producer,
     TopicCollection,
     TopicPartition,
 )
@@ -155,6 +156,18 @@ class Cluster:
                 if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                     raise self.explain(error, f"read {name}")
         raise self.explain(KafkaError(KafkaError._TIMED_OUT), f"read {name}")
+
+    def try_transactions(self, transactional_id: str) -> KafkaError | None:
+        """Why this user cannot take the id, which must be one that no worker has."""
+        properties = {"transactional.id": transactional_id, "log_level": 0}
+        try:
+            Producer(self.connection.confluent() | properties).init_transactions(TIMEOUT_SECONDS)
+        except KafkaException as failure:
+            error: KafkaError = failure.args[0]
+            if error.code() not in DENIED:
+                raise self.explain(error, "start transactions") from None
+            return error
+        return None
 
     def layout(self, stage: str, recorded: int | None = None) -> Layout:
         """Refuse to go on unless all the stage's topics exist, with the recorded count."""

@@ -58,7 +58,7 @@ class Sasl(Section):
     token: Secret | None = None
     token_url: str | None = Field(None, pattern=r"^https?://")
     scope: str | None = None
-    extensions: dict[str, str] = {}
+    extensions: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _fits_mechanism(self) -> Self:
@@ -84,10 +84,10 @@ class KafkaSettings(Credentials):
     three replicas, or one on each broker of a smaller cluster.
     """
 
-    stages: dict[StageName, Credentials] = {}
+    stages: dict[StageName, Credentials] = Field(default_factory=dict)
     partitions: int | None = Field(None, ge=1, le=4096)
     replication: int | None = Field(None, ge=1, le=16)
-    retention: dict[str, Duration] = {}
+    retention: dict[str, Duration] = Field(default_factory=dict)
     session_timeout: Duration = timedelta(seconds=10)
     transaction_timeout: Duration = timedelta(seconds=10)
     drain_timeout: Duration = timedelta(seconds=20)

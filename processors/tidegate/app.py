@@ -1,0 +1,137 @@
+"""The only wiring: from settings to a running stage.
+
+A stage's modules are imported when it is built, so that a process carries only its own.
+"""
+
+import gc
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from tidegate.desk import Desk
+from tidegate.errors import InputError
+from tidegate.events.base import Event
+from tidegate.events.codec import Codec
+from tidegate.kafka.catalogue import AUTHORITY_STAGES, STAGES
+from tidegate.kafka.loop import CommitLoop
+from tidegate.kafka.observer import Observer
+from tidegate.kafka.registry import build_codec
+from tidegate.settings import Settings, load_policy
+from tidegate.stage import Received, Stage, State, Step, Timer
+from tidegate.supervisor import on_stop_signals
+
+if TYPE_CHECKING:
+    from tidegate.workers.draft import Serve
+
+__all__ = ["STAGES", "build_loop", "build_stage", "run_stage"]
+
+
+def build_stage(settings: Settings, name: str, codec: Codec) -> Stage:
+    match name:
+        case "intake":
+            from tidegate.identity import build_authenticator
+            from tidegate.intake import Intake
+
+            return Intake(settings, codec, build_authenticator(settings))
+        case "router":
+            from tidegate.router import Router
+
+            return Router(settings, load_policy(settings))
+        case "gateway":
+            from tidegate.gateway import Gateway
+
+            return Gateway(settings, load_policy(settings))
+        case "dispatcher":
+            from tidegate.dispatcher import Dispatcher
+
+            return Dispatcher(settings)
+    raise InputError(f"{name!r} is not one of {', '.join(AUTHORITY_STAGES)}.")
+
+
+def build_loop(
+    settings: Settings,
+    name: str,
+    *,
+    ready: Callable[[], None] | None = None,
+    observer: Observer | None = None,
+    skip_lost_input: bool = False,
+    loop_type: type[CommitLoop] = CommitLoop,
+) -> CommitLoop:
+    """The commit loop of an authority stage, not yet running."""
+    codec = build_codec(settings)
+    for_jobs: dict[str, Any] = {}
+    if name == "dispatcher":
+        from tidegate.adapters.runner import JobRunner
+
+        runner = JobRunner(settings.tools, output_bytes=settings.limits.output_bytes)
+        for_jobs = {"runner": runner, "draining_stage": _DrainingDispatcher(settings)}
+    return loop_type(
+        settings,
+        build_stage(settings, name, codec),
+        codec,
+        observer=observer,
+        on_ready=ready,
+        skip_lost_input=skip_lost_input,
+        **for_jobs,
+    )
+
+
+def run_stage(
+    settings: Settings,
+    name: str,
+    *,
+    ready: Callable[[], None] = lambda: None,
+    serve: "Serve | None" = None,
+    skip_lost_input: bool = False,
+) -> None:
+    """Run one stage in this process until SIGTERM or SIGINT, then drain it.
+
+    `serve` starts an embedded chat model for the draft stage, and gives its base URL.
+    """
+    if name in AUTHORITY_STAGES:
+        loop = build_loop(settings, name, ready=ready, skip_lost_input=skip_lost_input)
+        _spare_the_collector()
+        with on_stop_signals(loop.stop):
+            loop.run()
+        return
+
+    import uvloop
+
+    from tidegate.kafka.faust import host
+    from tidegate.workers import build_decision_worker, build_draft_worker
+
+    is_draft = name == "draft"
+    worker = (
+        build_draft_worker(settings, serve=serve) if is_draft else build_decision_worker(settings)
+    )
+    _spare_the_collector()
+    uvloop.run(host(settings, worker, ready=ready))
+
+
+def _spare_the_collector() -> None:
+    """What start-up made lives for ever, and a batch's objects all die with its commit."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+
+
+class _DrainingDispatcher:
+    """A dispatcher with no free slots, so that a report starts none of the effects that wait."""
+
+    name = "dispatcher"
+
+    def __init__(self, desk: Desk) -> None:
+        from tidegate.dispatcher import Dispatcher
+
+        tools = {n: tool.model_copy(update={"concurrency": 0}) for n, tool in desk.tools.items()}
+        self._dispatcher = Dispatcher(desk.model_copy(update={"tools": tools}))
+
+    def adopt(self, state: State, now: datetime) -> Step:
+        return self._dispatcher.adopt(state, now)
+
+    def step(self, state: State, event: Event | Received | Timer, now: datetime) -> Step:
+        step = self._dispatcher.step(state, event, now)
+        for key, change in step.changes.items():
+            if change and key.startswith("lane:"):
+                # The task's next owner then fills the slots that have come free.
+                step.changes[key] = change._replace(due=now)
+        return step

@@ -1,0 +1,58 @@
+"""The least rights that each stage and each outside role needs, from topics.yaml."""
+
+from typing import Literal, NamedTuple
+
+from tidegate.kafka.catalogue import AUTHORITY_STAGES, LAYOUT, STAGES, Topics
+
+__all__ = ["Right", "rights", "roles"]
+
+ADMIN = "admin"
+
+
+class Right(NamedTuple):
+    """One of Kafka's ACLs, less its principal. Read and Write each imply Describe."""
+
+    resource_type: Literal["topic", "group", "transactional-id"]
+    name: str
+    pattern: Literal["literal", "prefixed"]
+    operations: tuple[str, ...]
+
+
+def roles(topics: Topics) -> list[str]:
+    """The stages, then the roles outside the pipeline. Each event tool has a service of its own."""
+    named = [
+        f"service.{topic.name.partition('.')[2]}" if role == "service" else role
+        for topic in topics
+        for role in (*topic.writers, *topic.readers)
+    ]
+    return list(dict.fromkeys([*STAGES, *named]))
+
+
+def rights(topics: Topics, role: str) -> list[Right]:
+    operations: dict[str, list[str]] = {topic.name: [] for topic in topics}
+    for topic in topics:
+        is_service = "service" in topic.readers and role == topic.name.replace(
+            "effects", "service", 1
+        )
+        if role in topic.readers or is_service:
+            operations[topic.name].append("Read")
+        if role in topic.writers:
+            operations[topic.name].append("Write")
+        if role == topic.changelog_of:
+            # Whether local state can be reused depends on the changelog's tombstone retention.
+            operations[topic.name] += ["Read", "Write", "DescribeConfigs"]
+        if role == ADMIN:
+            operations[topic.name] += ["Create", "Describe", "DescribeConfigs", "AlterConfigs"]
+    needed = [
+        Right("topic", topics.name(name), "literal", tuple(granted))
+        for name, granted in operations.items()
+        if granted
+    ]
+    if role in STAGES or role in topics[LAYOUT].readers:
+        needed.append(Right("group", topics.group(role), "literal", ("Read",)))
+    else:
+        needed.append(Right("group", topics.group(role), "prefixed", ("Read",)))
+    if role in AUTHORITY_STAGES:
+        prefix = topics.transactional_prefix(role)
+        needed.append(Right("transactional-id", prefix, "prefixed", ("Write",)))
+    return needed

@@ -1,0 +1,113 @@
+"""Bringing the local store up to the end of the changelog."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+
+from tidegate.kafka.changelog import FORMAT, later_format
+from tidegate.kafka.cluster import DENIED, Cluster, ClusterError
+from tidegate.kafka.membership import BOUNDED_READS
+from tidegate.kafka.store import Checkpoint, Store
+
+log = logging.getLogger("tidegate.kafka")
+
+_BATCH = 10_000
+# What a cluster that has no topic ids gives for every topic.
+_NO_ID = "A" * 22
+
+
+def restore(
+    cluster: Cluster,
+    store: Store,
+    stage: str,
+    changelog_id: str,
+    numbers: list[int],
+    others: Iterable[int],
+    keep_alive: Callable[[], None],
+) -> None:
+    """Restore the tasks in `numbers`, and drop those of the `others` that are too old to reuse.
+
+    Call it only once the old owners' commits have settled. `keep_alive` may raise to give up.
+    """
+    topic = cluster.topics.changelog(stage) or ""
+    name = cluster.topics.name(topic)
+    started = time.time()
+    # A commit's markers are written one partition after another, so the last stable offset can
+    # still be short of it. The end that counts is that of the uncommitted records.
+    ends = {
+        n: end for (_, n), end in cluster.offsets([(topic, n) for n in numbers], end=True).items()
+    }
+    oldest = started - _trusted_seconds(cluster, topic)
+    behind: dict[int, Checkpoint] = {}
+    for number, end in ends.items():
+        saved = store.checkpoint(number)
+        if not (
+            saved
+            and saved.changelog_id == changelog_id != _NO_ID
+            and 0 < saved.offset <= end
+            and oldest < saved.at <= started
+        ):
+            store.wipe(number)
+            saved = Checkpoint(changelog_id, 0, started)
+        if saved.offset < end:
+            behind[number] = saved
+    _drop_stale(store, others, oldest)
+    if not behind:
+        return
+
+    properties = cluster.connection.confluent() | BOUNDED_READS
+    properties |= {"group.id": cluster.topics.group(stage), "fetch.wait.max.ms": 20}
+    properties |= {"max.partition.fetch.bytes": 1_048_576, "queued.min.messages": 3 * _BATCH}
+    count = 0
+    with Consumer(properties) as consumer:
+        consumer.assign(
+            [TopicPartition(name, n, at.offset or OFFSET_BEGINNING) for n, at in behind.items()]
+        )
+        while behind:
+            keep_alive()
+            first = consumer.poll(0.1)
+            messages = [first, *consumer.consume(_BATCH, 0)] if first is not None else []
+            count += len(messages)
+            values: dict[int, dict[bytes, bytes | None]] = {number: {} for number in ends}
+            last, finished = {}, set()
+            for message in messages:
+                number = message.partition() or 0
+                if (error := message.error()) is None:
+                    value = values[number][message.key() or b""] = message.value()
+                    if value is not None and value[:1] != FORMAT:
+                        raise later_format(name)
+                    last[number] = message
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    if (message.offset() or 0) >= ends[number]:
+                        finished.add(number)
+                elif error.code() in DENIED:
+                    raise cluster.explain(error, f"read {name}")
+                elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+                    store.wipe(number)
+                    raise ClusterError(f"{name} no longer has the offset of the local state.")
+            for number in (last.keys() | finished) & behind.keys():
+                at = behind[number]
+                if number in last:
+                    at = at._replace(offset=(last[number].offset() or 0) + 1)
+                # A part-way checkpoint keeps its age: the tombstones ahead of it may be that old.
+                behind[number] = at._replace(at=started) if number in finished else at
+                store.load(number, values[number], behind[number])
+                if number in finished:
+                    del behind[number]
+    log.info("Read %d records of %s in %.1f s.", count, name, time.time() - started)
+
+
+def _trusted_seconds(cluster: Cluster, topic: str) -> float:
+    """A copy older than the tombstones could revive a deleted key. Half allows for clock skew."""
+    config = cluster.configs([topic])[topic]
+    if isinstance(config, KafkaError):
+        raise cluster.explain(config, f"read the settings of {cluster.topics.name(topic)}")
+    return int(config.get("delete.retention.ms") or 0) / 1000 / 2
+
+
+def _drop_stale(store: Store, numbers: Iterable[int], oldest: float) -> None:
+    for number in numbers:
+        if (saved := store.checkpoint(number)) and saved.at < oldest:
+            store.wipe(number)
