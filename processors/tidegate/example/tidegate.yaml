@@ -101,22 +101,26 @@ decision:
         route: examples/routes.jsonl
         injection: examples/injection.jsonl
         urgency: examples/urgency.jsonl
-  guards: [injection]
+  guards:
+    # The local model drifts towards 0.45 on any unfamiliar text, however harmless.
+    injection: &injection {clear_below: 0.45}
   urgency: {}
 
 draft:
   # Embedded, with no key. For a hosted model, give its name, base_url and api_key_env.
   model: SmolLM2-360M-Instruct
   instructions: >-
-    You are the support desk of an online shop. Reply to the customer in one or two sentences.
+    You write short, friendly messages to the customers of an online shop.
+    Use two sentences at most.
   temperature: 0
-  max_tokens: 160
+  max_tokens: 256
   screening:
-    guards: [injection]
-  # A model this small loses its way among tools, so it sees one at most, and only on a close match.
+    guards: {injection: *injection}
+  # A model this small loses its way among tools, so it sees one at most, on a close match.
+  # Remove `tools` for a larger model.
   tools:
     keep: 1
-    relevance: {threshold: 0.45}
+    relevance: {threshold: 0.6}
   grounding:
     keep: 1
     folders:

@@ -1,6 +1,6 @@
-"""A draft question as chat messages, and a chat model's reply as text or proposals. Pure."""
+"""Earlier calls as chat messages, and a chat model's reply as text or proposals. Pure."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
@@ -9,7 +9,7 @@ from tidegate.chat import ChatReply, Message, ToolRequest
 from tidegate.desk import Limits
 from tidegate.events import Call
 from tidegate.events.keys import json_size
-from tidegate.events.models import DraftQuestion, Proposal
+from tidegate.events.models import Proposal
 from tidegate.workers.errand import FailedError
 
 Exchange = tuple[Proposal, dict[str, Any]]
@@ -30,14 +30,6 @@ def result_of(call: Call) -> dict[str, Any]:
 
 def as_json(value: Any) -> str:
     return orjson.dumps(value).decode()
-
-
-def opening(system: str, question: DraftQuestion, redact: Callable[[str], str]) -> list[Message]:
-    return [
-        {"role": "system", "content": system},
-        *({"role": turn.role, "content": redact(turn.text)} for turn in question.history),
-        {"role": "user", "content": redact(question.text)},
-    ]
 
 
 def round_of(number: int, exchanges: Sequence[Exchange]) -> list[Message]:

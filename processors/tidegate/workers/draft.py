@@ -19,7 +19,7 @@ from tidegate.settings import Settings
 from tidegate.settings.draft import DEFAULT, ChatModelSettings, DraftSettings, Relevance
 from tidegate.telemetry import names
 from tidegate.workers import conversation
-from tidegate.workers.base import Clock, Worker, input_of
+from tidegate.workers.base import Clock, Worker, input_of, log
 from tidegate.workers.calling import Caller
 from tidegate.workers.errand import Errand, FailedError, HeldError, Input, failed
 from tidegate.workers.grounding import Library
@@ -170,6 +170,13 @@ class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
             settings = settings.model_copy(update=here | {"hosted": False, "api_key_env": None})
         model = OpenAIChat(settings)
         self._owned.append(model)
+        if self._limits.cost_usd and not self._prices.find(model.name, "chat", model.model):
+            log.warning(
+                "Chat model %s of provider %s has no price, so limits.cost_usd cannot count it. "
+                "Add one under draft.prices.",
+                model.model,
+                model.name,
+            )
         return model
 
 

@@ -35,8 +35,14 @@ class Prompter:
         self, errand: Errand, question: DraftQuestion, *, redact: bool
     ) -> list[Message]:
         redactor = self._redactor if redact else _UNCHANGED
-        system = await self._system(errand, question)
-        messages = conversation.opening(system, question, redactor.text)
+        # Passages go with the request, where a small model heeds them and the system message
+        # stays the same for a provider's prompt cache.
+        request = await self._preface(errand, question) + redactor.text(question.text)
+        messages: list[Message] = [
+            {"role": "system", "content": self._instructions},
+            *({"role": t.role, "content": redactor.text(t.text)} for t in question.history),
+            {"role": "user", "content": request},
+        ]
         for number, calls in enumerate(question.rounds):
             exchanges = [
                 (
@@ -48,15 +54,15 @@ class Prompter:
             messages += conversation.round_of(number, exchanges)
         return messages
 
-    async def _system(self, errand: Errand, question: DraftQuestion) -> str:
+    async def _preface(self, errand: Errand, question: DraftQuestion) -> str:
         if self._library is None:
-            return self._instructions
+            return ""
         found = await self._library.find(errand, input_of(question))
         passages = [each for each in found if await self._passes(errand, "A passage", each)]
         trace.get_current_span().set_attribute(names.DRAFT_PASSAGES, len(passages))
         if not passages:
-            return self._instructions
-        return "\n\n".join([self._instructions, self._library.instructions, *passages])
+            return ""
+        return "\n\n".join([self._library.instructions, *passages, "Message: "])
 
     async def _result(self, errand: Errand, call: Call) -> dict[str, Any]:
         result = conversation.result_of(call)
