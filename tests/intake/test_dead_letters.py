@@ -43,10 +43,8 @@ UNREADABLE = {
         b'{"request_id": "r", "deadline": "9999-12-31T23:59:59-12:00"}',
         "invalid_record",
     ),
-    "endless faults": (
-        b'{"request_id": "r", "history": [' + b"{}," * 150_000 + b"{}]}",
-        "invalid_record",
-    ),
+    "endless faults": (b'{"history": [' + b"{}," * 5000 + b"{}]}", "invalid_record"),
+    "endless turns": (b'{"history": [' + b"{}," * 150_000 + b"{}]}", "too_large"),
     "cut-off Avro": (GOOD_AVRO[:-3], "invalid_avro"),
     "Avro and more": (GOOD_AVRO + b"\x00", "invalid_avro"),
     "a huge string length": (MARK + avro_long(2**62) + b"r", "invalid_avro"),

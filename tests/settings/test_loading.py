@@ -27,7 +27,7 @@ def load(tmp_path, monkeypatch):
     [
         "\ufeff" + EXAMPLE,
         EXAMPLE.replace("\n", "\r\n"),
-        EXAMPLE.replace("\n", "  \n\n"),
+        EXAMPLE.replace(":\n", ":  \n\n"),
         f"---\n{EXAMPLE}\n...",
         EXAMPLE + "limits:\n  # nesting: 8\nidentity:\n",
     ],
@@ -79,6 +79,7 @@ def test_a_merge_key_may_be_overridden(load):
         ('lookup:\n  reply: "\\d"', r":2: .* single quotes"),
         ("policy:\n  directory: ${NOT_SET_ANYWHERE}", r":2: it uses \${NOT_SET_ANYWHERE}"),
         ("lookup:\n  reply: x", r":1: lookup.tool: this setting is required"),
+        ("policy:\n  directory:", r":2: policy.directory: it has no value"),
         ("- a", r":1: settings are lines"),
         ("limits: {}\n---\nlimits: {}", r":2: .*another document"),
         ("limits: {}\n\x1b[2J", r":2: there is a control character"),

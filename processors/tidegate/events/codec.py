@@ -57,6 +57,8 @@ _STAGE_EVENT_NAMES = {event: name for name, event in STAGE_EVENTS.items()}
 _SINGLE_OBJECT = b"\xc3\x01"
 _CONFLUENT = (b"\x00", b"\x01")  # before an id, and before a GUID
 _MOST_PROBLEMS = 1000
+# More turns than fit in the largest envelope. A megabyte of them takes seconds to check.
+_MOST_TURNS = 11_000
 
 
 class UnreadableError(Exception):
@@ -90,6 +92,13 @@ def _json(event: Event) -> bytes:
 
 def _is_framed(value: bytes, headers: Headers) -> bool:
     return bool(headers.get(SCHEMA_ID_HEADER)) or value.startswith(_CONFLUENT)
+
+
+def _validated(event: type[E], document: Any) -> E:
+    history = document.get("history") if type(document) is dict else None
+    if type(history) is list and len(history) > _MOST_TURNS:
+        raise UnreadableError("too_large", f"The history has more than {_MOST_TURNS:,} turns.")
+    return event.model_validate(document)
 
 
 def _describe(error: ValidationError) -> str:
@@ -133,10 +142,10 @@ class Codec:
         headers = headers or {}
         try:
             if _is_framed(value, headers) or value.startswith(_SINGLE_OBJECT):
-                return event.model_validate(self._avro_datum(event, value, headers))
+                return _validated(event, self._avro_datum(event, value, headers))
             # orjson refuses NaN, lone surrogates and runaway nesting.
             document = orjson.loads(value.decode("utf-8-sig"))
-            return event.model_validate(document)
+            return _validated(event, document)
         except UnicodeDecodeError:
             raise UnreadableError("unreadable", "The record is neither Avro nor UTF-8.") from None
         except orjson.JSONDecodeError as error:

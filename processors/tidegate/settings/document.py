@@ -129,11 +129,11 @@ class Document:
         cause = f"the YAML is broken: {error.problem}"
         if error.context_mark and error.context_mark.line + 1 != line:
             cause += f" ({error.context} on line {error.context_mark.line + 1})"
-        written = "".join(text.split("\n")[line - 1 : line])
-        if "\t" in written:
+        lines = text.split("\n")
+        if "\t" in "".join(lines[line - 1 : line]):
             cause = "YAML takes spaces here, not tabs"
-        elif "\N{NO-BREAK SPACE}" in written:
-            cause = "this line has a no-break space. Retype its spaces"
+        elif "\N{NO-BREAK SPACE}" in "".join(lines[max(0, line - 2) : line]):
+            cause = "this line or the one above has a no-break space. Retype the spaces"
         elif "mapping values" in cause:
             cause += ". Check the indentation, and put text that holds ': ' in quotes"
         elif "escape" in cause:

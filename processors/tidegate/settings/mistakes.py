@@ -45,6 +45,8 @@ def place_of(problem: ErrorDetails, values: Any) -> Place:
 def describe(problem: ErrorDetails, place: Place) -> str:
     if problem["type"] == "extra_forbidden":
         cause = f"there is no such setting. {_advice(place)}"
+    elif problem["input"] is None:
+        cause = "it has no value"
     else:
         cause = _PLAIN_WORDS.get(problem["type"]) or problem["msg"].removeprefix("Value error, ")
     name = ".".join(part if part.isprintable() else ascii(part) for part in place)
