@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tidegate.decisions import FailureKind, ProviderError, Usage
 from tidegate.decisions.providers import wire
-from tidegate.decisions.providers.http import SDK_TIMEOUT_SECONDS, _meaning, _retry_after
+from tidegate.decisions.providers.http import SDK_TIMEOUT_SECONDS, retry_after_of, status_meaning
 from tidegate.errors import InputError
 from tidegate.settings.draft import ChatModelSettings
 
@@ -100,12 +100,14 @@ class OpenAIChat(ChatModel):
         except APIStatusError as error:
             response = error.response
             status = response.status_code
-            kind, meaning, _, transient = _meaning(status, response.text, self._settings.key_env)
+            kind, meaning, _, transient = status_meaning(
+                status, response.text, self._settings.key_env
+            )
             raise ProviderError(
                 kind,
                 f"{meaning} (HTTP {status}).",
                 transient=transient,
-                retry_after=_retry_after(response.headers),
+                retry_after=retry_after_of(response.headers),
             ) from None
         except APIConnectionError:
             cause = "The connection to the chat model's server failed."

@@ -57,13 +57,13 @@ class Redactor:
             case list():
                 return [self._value(item) for item in value]
             case dict():
-                return self._mapping(value)
+                return self.mapping(value)
             case int() | float():
                 redacted = self.text(str(value))
                 return value if redacted == str(value) else redacted
         return value
 
-    def _mapping(self, mapping: dict[str, Any]) -> dict[str, Any]:
+    def mapping(self, mapping: dict[str, Any]) -> dict[str, Any]:
         redacted: dict[str, Any] = {}
         for position, (key, item) in enumerate(mapping.items(), 1):
             key = self.text(key)

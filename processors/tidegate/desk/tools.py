@@ -14,7 +14,7 @@ _BUILT_IN_KEYS = ("principal", "tenant")
 
 
 class Limit(Section):
-    """Counts calls, or sums an argument, over a rolling window. `per` defaults to the tool's key."""
+    """Counts calls or sums an argument, in a rolling window. `per` defaults to `partition_by`."""
 
     window: Duration
     sum: str | None = None

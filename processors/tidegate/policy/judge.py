@@ -197,7 +197,7 @@ class Policy:
     ) -> bool:
         """Whether a person may send a command, or `view`. `own`: it is about their own request."""
         who = self.visible(who)
-        action = {"type": "Command::Action", "id": command}
+        action = {"type": "Action", "id": f"command:{command}"}
         context = {"kind": kind or "", "tool": tool or "", "own": own}
         matches = self._rules.match(who, action, _DESK, context)
         return matches.allowed and not matches.risks and not self._mistyped(who)

@@ -95,7 +95,6 @@ def cedar_schema(bundle: Bundle, *, with_origin: bool) -> dict[str, Any]:
     return {
         "": {
             "entityTypes": {"User": {"shape": _record(user)}, "Tool": {}, "Desk": {}},
-            "actions": tools,
-        },
-        "Command": {"entityTypes": {}, "actions": dict.fromkeys(COMMAND_ACTIONS, command)},
+            "actions": tools | {f"command:{name}": command for name in COMMAND_ACTIONS},
+        }
     }

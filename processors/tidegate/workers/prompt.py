@@ -88,4 +88,4 @@ class Prompter:
 
 def _redacted(redactor: Redactor, value: dict[str, Any]) -> dict[str, Any]:
     # Value by value: in JSON text, an escape such as "\n" would join the address after it.
-    return redactor._mapping(value)
+    return redactor.mapping(value)

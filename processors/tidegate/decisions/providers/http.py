@@ -63,18 +63,20 @@ class HttpProvider(Provider, Generic[Client]):
 
     def _rejected(self, status: int, body: str, headers: Mapping[str, str]) -> ProviderError:
         """Error bodies can echo the input, so they are searched but never quoted."""
-        kind, meaning, remedy, transient = _meaning(status, body, self._settings.key_env)
+        kind, meaning, remedy, transient = status_meaning(status, body, self._settings.key_env)
         return ProviderError(
             kind,
             f"{meaning} (HTTP {status}).",
             remedy,
             transient=transient,
-            retry_after=_retry_after(headers),
+            retry_after=retry_after_of(headers),
             content=body.replace(self._api_key, "[key]"),
         )
 
 
-def _meaning(status: int, body: str, key_env: str | None) -> tuple[FailureKind, str, str, bool]:
+def status_meaning(
+    status: int, body: str, key_env: str | None
+) -> tuple[FailureKind, str, str, bool]:
     """The kind of failure, its cause, its remedy and whether to try again."""
     kinds = FailureKind
     if status in (401, 403):
@@ -103,7 +105,7 @@ def _meaning(status: int, body: str, key_env: str | None) -> tuple[FailureKind, 
     return kinds.INVALID, "The server rejected the request", remedy, False
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after_of(headers: Mapping[str, str]) -> float | None:
     try:
         if milliseconds := headers.get("retry-after-ms"):
             return float(milliseconds) / 1000

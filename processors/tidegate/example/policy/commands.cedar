@@ -4,23 +4,23 @@
 permit (
   principal,
   action in [
-    Command::Action::"approve",
-    Command::Action::"reject",
-    Command::Action::"review",
-    Command::Action::"view"
+    Action::"command:approve",
+    Action::"command:reject",
+    Action::"command:review",
+    Action::"command:view"
   ],
   resource
 )
 when { principal.roles.containsAny(["support", "supervisor"]) };
 
 @id("supervisors-resolve-and-cancel")
-permit (principal, action in [Command::Action::"resolve", Command::Action::"cancel"], resource)
+permit (principal, action in [Action::"command:resolve", Action::"command:cancel"], resource)
 when { principal.roles.contains("supervisor") };
 
 @id("own-requests")
-permit (principal, action in [Command::Action::"cancel", Command::Action::"view"], resource)
+permit (principal, action in [Action::"command:cancel", Action::"command:view"], resource)
 when { context.own };
 
 @id("operators-pause-tools")
-permit (principal, action in [Command::Action::"pause", Command::Action::"resume"], resource)
+permit (principal, action in [Action::"command:pause", Action::"command:resume"], resource)
 when { principal.roles.containsAny(["operator", "supervisor"]) };

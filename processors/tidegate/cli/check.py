@@ -1,0 +1,94 @@
+"""`tidegate check`: find what is wrong with a desk before it is deployed."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Literal, NamedTuple
+
+import orjson
+import typer
+from pydantic import ValidationError
+
+from tidegate.cli.options import AsJson, Config
+from tidegate.decisions import gives_probabilities
+from tidegate.errors import InputError
+from tidegate.kafka.check import problems
+from tidegate.policy import Policy
+from tidegate.policy.cases import Cases, mismatch
+from tidegate.settings import Settings, load_policy, load_settings
+from tidegate.settings.document import Document
+from tidegate.workers import prices_of
+
+app = typer.Typer(add_completion=False)
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "failed"]
+    area: Literal["settings", "policy", "cases", "models", "cluster"]
+    message: str
+
+
+@app.command()
+def check(
+    config: Config = None,
+    offline: Annotated[bool, typer.Option("--offline", help="Leave the cluster out.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Validate settings, policy and policy test cases, and the cluster if one is set."""
+    failed = False
+    for finding in _findings(load_settings(config), offline):
+        failed |= finding.level == "failed"
+        text = f"{finding.level:<8} {finding.area:<9} {finding.message}"
+        typer.echo(orjson.dumps(finding._asdict()) if as_json else text)
+    raise typer.Exit(int(failed))
+
+
+def _findings(settings: Settings, offline: bool) -> Iterator[Finding]:
+    policy = load_policy(settings)
+    yield Finding("ok", "settings", f"{len(settings.tools)} tools, in {settings.base_dir}")
+    yield Finding("ok", "policy", f"version {policy.version}, hash {policy.hash}")
+    yield from _cases(settings, policy)
+    yield from _models(settings)
+    if offline or "bootstrap_servers" not in settings.model_fields_set:
+        why = "--offline was given" if offline else "bootstrap_servers is not set"
+        yield Finding("warning", "cluster", f"Not checked: {why}.")
+    elif found := list(problems(settings)):
+        yield from (Finding("failed", "cluster", problem) for problem in found)
+    else:
+        yield Finding("ok", "cluster", settings.bootstrap_servers)
+
+
+def _cases(settings: Settings, policy: Policy) -> Iterator[Finding]:
+    directory = settings.base_dir / settings.policy.directory
+    paths = sorted([*directory.glob("[!.]*.yaml"), *directory.glob("[!.]*.yml")])
+    if not paths:
+        yield Finding("warning", "cases", f"{directory} has no .yaml file of test cases.")
+    for path in paths:
+        document = Document(path)
+        try:
+            cases = Cases.model_validate(document.values).cases
+        except ValidationError as error:
+            problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+            place = tuple(map(str, problem["loc"]))
+            where = document.where(place)
+            raise InputError(f"{where}: {'.'.join(place)}: {problem['msg']}") from None
+        wrong = [
+            Finding("failed", "cases", f"{document.where(('cases', str(n)))}: {case.name}: {how}")
+            for n, case in enumerate(cases)
+            if (how := mismatch(policy, case, datetime.now(UTC)))
+        ]
+        yield from wrong or [Finding("ok", "cases", f"{len(cases)} pass in {path.name}")]
+
+
+def _models(settings: Settings) -> Iterator[Finding]:
+    if not gives_probabilities(settings.decision, "route", settings.base_dir):
+        message = "The routing provider gives no probabilities, so all text will go to review."
+        yield Finding("warning", "models", message)
+    draft = settings.draft
+    if not draft.embedded and not prices_of(settings).find(
+        draft.provider_name, "chat", draft.model
+    ):
+        message = (
+            f"{draft.model} has no price, so its cost is unknown and limits.cost_usd cannot bound "
+            "it. Add one under draft.prices."
+        )
+        yield Finding("warning", "models", message)
