@@ -103,12 +103,16 @@ class VerdictEntry(Entry):
 
 
 class SettlementEntry(Entry):
-    """The gateway learnt a call's definite outcome: its reservations age, or are given back."""
+    """The gateway learnt a call's definite outcome: its reservations age, or are given back.
+
+    The key is not released again before `remembered_until`.
+    """
 
     kind: Literal["settlement"] = "settlement"
     dedup_key: str
     tool: str
     outcome: Literal["succeeded", "failed"]
+    remembered_until: datetime | None = None
 
 
 class DispatchEntry(Entry):

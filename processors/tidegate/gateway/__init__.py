@@ -172,6 +172,7 @@ class Gateway:
                     dedup_key=outcome.dedup_key,
                     tool=record.tool,
                     outcome=outcome.status,
+                    remembered_until=record.keep_until,
                 )
             )
         step.send("verdicts", keys.router_key(outcome.request_key), outcome)

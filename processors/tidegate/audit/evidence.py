@@ -1,0 +1,110 @@
+"""What the checks run on, whether it comes from the topics or from an export."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Self
+
+from pydantic import AwareDatetime
+
+from tidegate.events import keys
+from tidegate.events.audit import AuditRecord, PolicyRecord
+from tidegate.events.base import Event
+from tidegate.events.calls import Effect
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+
+def micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def moment_of(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * _MICROSECOND
+
+
+class Filter(Event):
+    """`since` is inclusive and `until` exclusive."""
+
+    since: AwareDatetime | None = None
+    until: AwareDatetime | None = None
+    tenant: str | None = None
+    principal: str | None = None
+    tool: str | None = None
+
+    def __bool__(self) -> bool:
+        return any(value is not None for value in self.__dict__.values())
+
+    def __str__(self) -> str:
+        given = self.model_dump(mode="json", exclude_none=True)
+        return ", ".join(f"{name} {value}" for name, value in given.items())
+
+    @property
+    def leaves_gaps(self) -> bool:
+        """A span of time is an unbroken piece of each chain. Any other filter picks from it."""
+        return (self.tenant, self.principal, self.tool) != (None, None, None)
+
+
+class Scope(Event):
+    """How much of the log this is. `trimmed` lists the audit partitions whose start is deleted."""
+
+    format: int = 1
+    taken_at: AwareDatetime
+    retention_seconds: float | None = None
+    trimmed: list[int] = []
+    filter: Filter = Filter()
+
+    def lacks_start(self, task: int) -> bool:
+        return task in self.trimmed or bool(self.filter)
+
+
+class SeenEffect(Event):
+    """An outbox record with each argument as a digest.
+
+    `derived_key` is the dedup key that its real arguments give, worked out while they were in hand.
+    """
+
+    partition: int
+    offset: int
+    dedup_key: str
+    derived_key: str
+    tenant: str | None = None
+    principal_id: str
+    request_id: str
+    proposer_id: str | None = None
+    tool: str
+    argument_digests: dict[str, str]
+    deadline: AwareDatetime | None = None
+    approval_id: str | None = None
+    policy_hash: str
+    at: AwareDatetime
+
+    @classmethod
+    def of(cls, effect: Effect, partition: int, offset: int) -> Self:
+        request = effect.tenant, effect.principal_id, effect.request_id
+        salt = keys.request_key(*request)
+        derived = {
+            "partition": partition,
+            "offset": offset,
+            "derived_key": keys.dedup_key(*request, effect.tool, effect.arguments, effect.step),
+            "argument_digests": {
+                name: keys.text_digest(salt, value) for name, value in effect.arguments.items()
+            },
+        }
+        return cls.model_validate(effect.__dict__ | derived)
+
+
+class Finding(Event):
+    """Something that an untouched log of a sound system would not show."""
+
+    code: str
+    where: str
+    message: str
+    request_id: str | None = None
+
+
+# A `Finding` stands in for what could not be read.
+Evidence = Scope | PolicyRecord | AuditRecord | SeenEffect | Finding
+
+
+def place(stage: str, task: int, sequence: int) -> str:
+    return f"{stage}/{task} #{sequence}"

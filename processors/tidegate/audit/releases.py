@@ -1,0 +1,194 @@
+"""What ran: each effect has its ALLOW, each held call its approval, and each key one run."""
+
+from collections import defaultdict
+from itertools import groupby
+
+from tidegate.audit.evidence import Filter, Finding, SeenEffect, micros
+from tidegate.audit.log import Located, Log
+from tidegate.audit.report import Report
+from tidegate.events import keys
+from tidegate.events.audit import (
+    ApprovalEntry,
+    DispatchEntry,
+    OutcomeEntry,
+    SettlementEntry,
+    VerdictEntry,
+)
+
+_ALLOWS = "stage = 'gateway' AND kind = 'verdict' AND headline = 'ALLOW'"
+
+
+def check_effects(log: Log, report: Report) -> None:
+    run = log.database.execute
+    run("CREATE TABLE IF NOT EXISTS used (id INTEGER PRIMARY KEY)")
+    run("DELETE FROM used")
+    starts = dict(run("SELECT task, min(at) FROM records WHERE stage = 'gateway' GROUP BY task"))
+    # A forger can backdate an effect, but cannot put it before those that are there already.
+    vouched: set[int] = set()
+    for effect in log.effects(Filter()):
+        task, at = effect.partition, micros(effect.at)
+        allows = list(log.entries(f"dedup_key = ? AND {_ALLOWS}", effect.dedup_key))
+        allow = next((each for each in allows if each.entry.at == effect.at), None)
+        fault = None
+        if effect.derived_key != effect.dedup_key:
+            fault = "forged_effect", "Its content does not give its dedup key."
+        elif allow is None:
+            early = task not in vouched and at <= starts.get(task, at)
+            if early and task in log.scope.trimmed:
+                report.unchecked["effect_allow"] += 1
+                continue
+            fault = "forged_effect", f"No ALLOW released this call of {effect.tool}."
+        elif differing := _differing(effect, allow):
+            fault = "forged_effect", f"It differs from its ALLOW in {', '.join(differing)}."
+        elif not run("INSERT OR IGNORE INTO used VALUES (?)", (allow.id,)).rowcount:
+            fault = "repeated_effect", f"The ALLOW at {allow.where} has an effect already."
+        else:
+            vouched.add(task)
+        report.checked["effects"] += 1
+        if fault:
+            where, request_id = f"outbox/{task} offset {effect.offset}", effect.request_id
+            report.add(Finding(code=fault[0], where=where, message=fault[1], request_id=request_id))
+    query = f"SELECT count(*) FROM records WHERE {_ALLOWS} AND id NOT IN used"
+    if unseen := run(query).fetchone()[0]:
+        report.unchecked["allow_effect"] = unseen
+
+
+def _differing(effect: SeenEffect, allow: Located) -> list[str]:
+    entry = allow.entry
+    assert isinstance(entry, VerdictEntry)
+    facts, digests = entry.facts, effect.argument_digests
+    allowed = {
+        "tenant": facts.requester.tenant,
+        "principal_id": facts.requester.id,
+        "request_id": entry.request_id,
+        "proposer_id": facts.proposer and facts.proposer.id,
+        "tool": facts.tool,
+        "deadline": facts.deadline,
+        "approval_id": facts.consent and facts.consent.approval_id,
+        "policy_hash": entry.policy_hash,
+        "partition": allow.task,
+    }
+    differing = [name for name, value in allowed.items() if getattr(effect, name) != value]
+    salt = keys.request_key(effect.tenant, effect.principal_id, effect.request_id)
+    # The verdict holds free text as a digest already, and other arguments as they are.
+    same = digests.keys() == facts.arguments.keys() and all(
+        digests[name] == value or digests[name] == keys.text_digest(salt, value)
+        for name, value in facts.arguments.items()
+    )
+    return differing if same else [*differing, "arguments"]
+
+
+def check_keys(log: Log, report: Report) -> None:
+    entries = log.entries("dedup_key IS NOT NULL", order="dedup_key, id")
+    for _, group in groupby(entries, key=lambda located: located.entry.__dict__["dedup_key"]):
+        history = list(group)
+        report.checked["keys"] += 1
+        _check_releases(history, report)
+        _check_runs(log, history, report)
+        for located in history:
+            entry = located.entry
+            if isinstance(entry, VerdictEntry) and entry.ruling == "ALLOW" and entry.facts.consent:
+                _check_approval(log, located, entry, history, report)
+
+
+def _check_releases(history: list[Located], report: Report) -> None:
+    """A key is free again only once it has settled, and the gateway's memory of it has run out."""
+    last: Located | None = None
+    gateway = (located for located in history if located.stage == "gateway")
+    for located in sorted(gateway, key=lambda located: (located.entry.at, located.sequence)):
+        entry = located.entry
+        if isinstance(entry, SettlementEntry):
+            last = located
+        elif isinstance(entry, VerdictEntry) and entry.ruling == "ALLOW":
+            if last and not (
+                isinstance(last.entry, SettlementEntry)
+                and entry.at >= (last.entry.remembered_until or last.entry.at)
+            ):
+                message = f"Its key was released before, within the dedup window: {last.where}."
+                report.flag("released_twice", located, message)
+            last = located
+
+
+def _check_runs(log: Log, history: list[Located], report: Report) -> None:
+    """A gateway task and its dispatcher task share a partition, so cause comes before effect.
+
+    Further attempts under one key are one run: the target honours the key, or the earlier did
+    nothing.
+    """
+    # By task: "allowed", "running" or "ended". Absent, nothing is known of the key.
+    states: dict[int, str | None] = defaultdict(lambda: None)
+    for located in history:
+        entry, state = located.entry, states[located.task]
+        match entry:
+            case VerdictEntry(ruling="ALLOW") if located.stage == "gateway":
+                states[located.task] = "allowed"
+            case DispatchEntry():
+                report.checked["dispatches"] += 1
+                if state is None and log.scope.lacks_start(located.task):
+                    report.unchecked["dispatch_allow"] += 1
+                elif state is None:
+                    message = f"{entry.tool} was dispatched with no ALLOW."
+                    report.flag("ran_without_allow", located, message)
+                elif state == "ended" or (state == "running" and entry.attempt == 1):
+                    message = f"{entry.tool} was dispatched afresh under a key that had run."
+                    report.flag("ran_twice", located, message)
+                states[located.task] = "running"
+            case OutcomeEntry(code="late_success"):
+                named = (each.entry.request_id for each in history if each.entry.request_id)
+                report.add(
+                    Finding(
+                        code="late_success",
+                        where=located.where,
+                        message=f"The call {entry.dedup_key} took effect after it was reported "
+                        "failed. Check whether someone made it again.",
+                        request_id=next(named, None),
+                    )
+                )
+            case OutcomeEntry(outcome="succeeded" | "failed"):
+                states[located.task] = "ended"
+
+
+def _check_approval(
+    log: Log, located: Located, allow: VerdictEntry, history: list[Located], report: Report
+) -> None:
+    """`judge` has vouched for the approver. This asks if the hold and the consent were real."""
+    consent = allow.facts.consent
+    assert consent is not None
+    report.checked["approvals"] += 1
+    earlier = [
+        each.entry
+        for each in history
+        if (each.stage, each.task) == (located.stage, located.task)
+        and each.sequence < located.sequence
+        and isinstance(each.entry, VerdictEntry)
+    ]
+    if not earlier and log.scope.lacks_start(located.task):
+        report.unchecked["approval_ask"] += 1
+    elif not earlier or earlier[-1].hold is None or earlier[-1].hold != allow.facts.hold:
+        report.flag("invalid_approval", located, "No open ASK had the hold that it releases.")
+    elif _call(earlier[-1]) != _call(allow):
+        report.flag("invalid_approval", located, "It releases another call than the one held.")
+    endings = [
+        (entry.state, entry.decided_by)
+        for entry in (each.entry for each in history if each.stage == "router")
+        if isinstance(entry, ApprovalEntry)
+        and entry.approval_id == consent.approval_id
+        and entry.state != "pending"
+    ]
+    # The router closes an approval only when it hears of the ALLOW.
+    if not endings:
+        report.unchecked["approval_router"] += 1
+    elif endings != [("approved", consent.approver.id)]:
+        state, by = endings[-1]
+        message = (
+            f"It names {consent.approver.id} as approver, and the router has the approval "
+            f"{state} by {by or 'nobody'}."
+        )
+        report.flag("invalid_approval", located, message)
+
+
+def _call(entry: VerdictEntry) -> tuple[object, ...]:
+    """Arguments are left to the dedup key: a new policy may show more of them, or fewer."""
+    facts = entry.facts
+    proposer = facts.proposer and facts.proposer.id
+    return facts.requester.tenant, facts.requester.id, proposer, facts.tool, facts.origin

@@ -1,0 +1,148 @@
+"""Evidence straight from Kafka. It joins no group, commits no offset and has no producer."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from pydantic import ValidationError
+
+from tidegate.audit.evidence import Evidence, Finding, Scope, SeenEffect
+from tidegate.errors import TidegateError
+from tidegate.events.approvals import Approval
+from tidegate.events.audit import AuditRecord, PolicyRecord
+from tidegate.events.base import Event
+from tidegate.events.calls import Effect
+from tidegate.events.codec import UnreadableError
+from tidegate.kafka.cluster import DENIED, Cluster
+from tidegate.kafka.registry import build_codec
+from tidegate.settings import Settings
+
+__all__ = ["TopicReader"]
+
+E = TypeVar("E", bound=Event)
+
+# Longer than the broker takes to abort the transaction of a worker that died.
+_PATIENCE_SECONDS = 120
+
+
+class TopicReader:
+    def __init__(self, settings: Settings) -> None:
+        self._cluster = Cluster(settings)
+        self._codec = build_codec(settings)
+
+    def evidence(self) -> Iterator[Evidence]:
+        """Workers may be running, so each topic is read after those that refer to it.
+
+        An effect is committed with its ALLOW, and a policy no later than its first verdict.
+        """
+        for message in self._read("outbox", self._starts("outbox")):
+            yield self._effect(message)
+        starts, retention = self._starts("audit"), self._cluster.topics["audit"].retention
+        yield Scope(
+            taken_at=datetime.now(UTC),
+            retention_seconds=retention.total_seconds() if retention else None,
+            trimmed=sorted(number for number, offset in starts.items() if offset),
+        )
+        for message in self._read("audit", starts):
+            yield (record := self._decode(AuditRecord, message))
+            if isinstance(record, AuditRecord) and record.task != message.partition():
+                yield _fault("misplaced", message, f"It belongs on partition {record.task}.")
+        for message in self._read("policies", self._starts("policies")):
+            yield self._decode(PolicyRecord, message)
+
+    def records(self) -> Iterator[AuditRecord | Finding]:
+        for message in self._read("audit", self._starts("audit")):
+            yield self._decode(AuditRecord, message)
+
+    def approvals(self) -> Iterator[tuple[str, Approval | None]]:
+        """Each snapshot under its id. None is a tombstone, or a record that cannot be read."""
+        for message in self._read("approvals", self._starts("approvals")):
+            snapshot = self._decode(Approval, message)
+            key = (message.key() or b"").decode(errors="replace")
+            yield key, snapshot if isinstance(snapshot, Approval) else None
+
+    def _effect(self, message: Message) -> SeenEffect | Finding:
+        effect = self._decode(Effect, message)
+        if isinstance(effect, Finding):
+            return effect
+        try:
+            return SeenEffect.of(effect, message.partition() or 0, message.offset() or 0)
+        except (ValidationError, TypeError):  # a time with no zone, or runaway nesting
+            return _fault("unreadable", message, "It holds a value that the gateway cannot write.")
+
+    def _decode(self, kind: type[E], message: Message) -> E | Finding:
+        headers = {
+            name: value.encode() if isinstance(value, str) else value
+            for name, value in dict(message.headers() or ()).items()
+        }
+        try:
+            return self._codec.decode(kind, message.value(), headers)
+        except UnreadableError as error:
+            return _fault("unreadable", message, str(error))
+
+    def _starts(self, topic: str) -> dict[int, int]:
+        cluster = self._cluster
+        name, found = cluster.topics.name(topic), cluster.describe([topic])[topic]
+        if isinstance(found, KafkaError):
+            if found.code() in DENIED:
+                raise cluster.explain(found, f"read {name}")
+            raise TidegateError(
+                f"Kafka at {cluster.connection.bootstrap_servers} has no topic {name}. "
+                "Check topic_prefix and bootstrap_servers."
+            )
+        offsets = cluster.offsets([(topic, n) for n in range(len(found.partitions))], end=False)
+        return {number: offset for (_, number), offset in offsets.items()}
+
+    def _read(self, topic: str, starts: dict[int, int]) -> Iterator[Message]:
+        """All that is committed below the present ends, waiting out open transactions there."""
+        cluster = self._cluster
+        name = cluster.topics.name(topic)
+        offsets = cluster.offsets([(topic, number) for number in starts], end=True)
+        ends = {number: end for (_, number), end in offsets.items() if end > starts[number]}
+        properties = cluster.connection.confluent() | {
+            "group.id": cluster.topics.group("auditor"),  # The client insists on one.
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "error",
+            "fetch.wait.max.ms": 20,
+            "fetch.queue.backoff.ms": 10,
+            "queued.max.messages.kbytes": 4096,
+            "max.partition.fetch.bytes": 262_144,
+            "log_level": 2,
+        }
+        with Consumer(properties) as consumer:
+            consumer.assign([TopicPartition(name, number, starts[number]) for number in ends])
+            heard = time.monotonic()
+            while ends:
+                for message in consumer.consume(500, 0.05):
+                    number, offset = message.partition() or 0, message.offset() or 0
+                    error = message.error()
+                    if error and error.code() != KafkaError._PARTITION_EOF:
+                        self._raise_if_lasting(error, name)
+                    elif number in ends:
+                        if offset >= ends[number]:
+                            del ends[number]
+                        elif not error:
+                            yield message
+                        heard = time.monotonic()
+                if ends and time.monotonic() - heard > _PATIENCE_SECONDS:
+                    raise TidegateError(
+                        f"Partition {min(ends)} of {name} gave nothing for {_PATIENCE_SECONDS} s. "
+                        "Kafka is out of reach, or a transaction hangs there."
+                    )
+
+    def _raise_if_lasting(self, error: KafkaError, name: str) -> None:
+        if error.code() == KafkaError._AUTO_OFFSET_RESET:
+            raise TidegateError(f"Records of {name} were deleted while it was read. Run it again.")
+        passing = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError._TRANSPORT)
+        if error.code() not in passing and not error.retriable():
+            raise self._cluster.explain(error, f"read {name}")
+
+
+def _fault(code: str, message: Message, problem: str) -> Finding:
+    where = f"{message.topic()}/{message.partition()} offset {message.offset()}"
+    return Finding(code=code, where=where, message=problem)

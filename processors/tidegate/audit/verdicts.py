@@ -1,0 +1,86 @@
+"""Every verdict, derived again by the gateway's own function under the policy that it names."""
+
+import hashlib
+
+from tidegate.audit.evidence import Finding
+from tidegate.audit.log import Located, Log
+from tidegate.audit.report import Report
+from tidegate.audit.totals import Totals
+from tidegate.events.audit import SettlementEntry, VerdictEntry
+from tidegate.policy import Policy
+
+CALLS = "(kind = 'verdict' OR (kind = 'settlement' AND stage = 'gateway'))"
+BY_TIME = "at, stage, task, sequence"
+
+
+def check_policies(log: Log, report: Report) -> None:
+    for record in log.policies():
+        report.checked["policies"] += 1
+        if hashlib.sha256(record.bundle.encode()).hexdigest() != record.hash:
+            message = "Its text does not give its hash."
+            report.add(Finding(code="edited", where=f"policy {record.hash[:12]}", message=message))
+
+
+def check_verdicts(log: Log, report: Report) -> None:
+    totals = Totals(log.database, "verified")
+    versions: dict[tuple[str, int], int] = {}
+    for located in log.entries(CALLS, order=BY_TIME):
+        entry = located.entry
+        if isinstance(entry, SettlementEntry):
+            totals.settle(entry.dedup_key, entry.outcome, entry.at)
+            continue
+        assert isinstance(entry, VerdictEntry)
+        if (policy := log.policy(entry.policy_hash)) is None:
+            message = f"No readable policy has the hash {entry.policy_hash[:12]}."
+            report.flag("policy_missing", located, message)
+            continue
+        chain = located.stage, located.task
+        if policy.version < versions.get(chain, 0):
+            message = f"It uses policy version {policy.version}, after {versions[chain]}."
+            report.flag("policy_reversed", located, message)
+        versions[chain] = policy.version
+        report.checked["verdicts"] += 1
+        try:
+            if problem := _difference(located.stage, entry, policy):
+                report.flag("wrong_verdict", located, problem)
+            if located.stage == "gateway":
+                _check_totals(located, entry, policy, totals, report)
+        except (KeyError, TypeError, ValueError):
+            report.flag("wrong_verdict", located, "Its facts do not fit the tool's arguments.")
+
+
+def _difference(stage: str, entry: VerdictEntry, policy: Policy) -> str | None:
+    if stage != "gateway" and entry.ruling != "DENY":
+        return f"Only the gateway may rule {entry.ruling}."
+    if entry.policy_version != policy.version:
+        return f"It names policy version {entry.policy_version}, which is {policy.version}."
+    judgement = policy.judge(entry.facts, entry.at)
+    derived = judgement.ruling, judgement.reason and judgement.reason.code, list(judgement.rules)
+    if derived != (entry.ruling, entry.code, entry.rules):
+        return (
+            f"It says {_words(entry.ruling, entry.code, entry.rules)}, "
+            f"and policy version {policy.version} gives {_words(*derived)}."
+        )
+    if judgement.still_held:
+        same = entry.hold == entry.facts.hold
+    else:
+        same = (entry.hold.rules if entry.hold else []) == list(judgement.risks)
+    return None if same else "Its hold does not have the rules that the policy gives."
+
+
+def _words(ruling: str, code: str | None, rules: list[str]) -> str:
+    return ruling + (f" ({code})" if code else "") + (f" by {', '.join(rules)}" if rules else "")
+
+
+def _check_totals(
+    located: Located, entry: VerdictEntry, policy: Policy, totals: Totals, report: Report
+) -> None:
+    """Records that are not in hand, and a late timer, can only make the recorded total higher."""
+    counters = policy.counters(entry.facts)
+    for counter in counters:
+        least, seen = totals.total(counter, entry.at), entry.facts.totals.get(counter.limit, 0)
+        if seen < least:
+            message = f"It saw {counter.limit} at {seen}, and earlier ALLOWs add up to {least}."
+            report.flag("total_too_low", located, message)
+    if entry.ruling == "ALLOW":
+        totals.reserve(entry.dedup_key, counters)
