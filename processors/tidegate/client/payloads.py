@@ -26,7 +26,7 @@ def checked(kind: type[Payload], given: Payload | Mapping[str, Any]) -> Payload:
         payload = kind.model_validate(given)
     except ValidationError as error:
         problems = "; ".join(
-            f"{'.'.join(map(str, problem['loc'])) or what}: {problem['msg']}"
+            f"{_place(problem['loc']) or what}: {problem['msg']}"
             for problem in error.errors(include_input=False)[:5]
         )
         raise InputError(f"The {what} is not valid: {problems}") from None
@@ -43,12 +43,21 @@ def checked(kind: type[Payload], given: Payload | Mapping[str, Any]) -> Payload:
     return payload
 
 
+def _place(path: tuple[int | str, ...]) -> str:
+    # An unknown field's name is the caller's text, and this message may reach a terminal.
+    return ".".join(repr(str(part)[:40])[1:-1] for part in path)
+
+
+def bearer(token: Token) -> str:
+    text = (token() if callable(token) else token).strip().removeprefix("Bearer ")
+    if not (text.isascii() and text.isprintable() and len(text.split()) == 1):
+        raise InputError("The token must be one word of ASCII, as a JWT is.")
+    return text
+
+
 def headers(token: Token | None) -> dict[str, bytes]:
     carrier: dict[str, str] = {}
     TraceContextTextMapPropagator().inject(carrier)
     if token is not None:
-        text = (token() if callable(token) else token).strip().removeprefix("Bearer ")
-        if not (text.isascii() and text.isprintable() and len(text.split()) == 1):
-            raise InputError("The token must be one word of ASCII, as a JWT is.")
-        carrier["authorization"] = f"Bearer {text}"
+        carrier["authorization"] = f"Bearer {bearer(token)}"
     return {name: value.encode() for name, value in carrier.items()}

@@ -1,0 +1,102 @@
+"""Printing what others wrote. Their text stays text: it cannot move the cursor or forge a line."""
+
+import json
+import unicodedata
+from datetime import datetime
+from typing import Any
+
+import typer
+
+from tidegate.events import Approval, CommandResult, Reason, Result
+
+# Persian, Indic scripts and emoji need these, and they move nothing.
+_JOINERS = "\u200c\u200d"
+_LABEL_WIDTH = 10
+
+
+def safe(text: object) -> str:
+    """One line, with control and direction characters written as escapes."""
+    return "".join(c if _is_harmless(c) else c.encode("unicode_escape").decode() for c in str(text))
+
+
+def _is_harmless(character: str) -> bool:
+    return (
+        character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
+    )
+
+
+def print_json(value: Any) -> None:
+    """One line of ASCII, which is as safe on a terminal as in a pipe."""
+    typer.echo(json.dumps(value, separators=(",", ":")))
+
+
+def print_card(title: str, rows: list[tuple[str, object]]) -> None:
+    """A title, and under it each labelled value that is not empty."""
+    lines = [safe(title)]
+    for label, value in rows:
+        for number, line in enumerate(str(value).split("\n") if value else ()):
+            lines.append(f"  {'' if number else label:<{_LABEL_WIDTH}} {safe(line)}")
+    typer.echo("\n".join(lines))
+
+
+def compact(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _why(reason: Reason | None) -> str | None:
+    return reason and f"{reason.message} ({reason.code})"
+
+
+def _when(moment: datetime | None) -> str | None:
+    return moment and moment.strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+def _who(principal_id: str | None, tenant: str | None) -> str | None:
+    return f"{principal_id} of {tenant}" if tenant else principal_id
+
+
+def print_result(result: Result) -> None:
+    rows: list[tuple[str, object]] = [
+        ("from", _who(result.principal_id, result.tenant)),
+        ("route", result.route),
+        ("reason", _why(result.reason)),
+        ("original", result.original and result.original.status),
+    ]
+    for call in result.calls:
+        state = ", ".join(filter(None, (call.verdict, call.outcome))) or "under way"
+        rows.append(("call", f"{call.tool} {compact(call.arguments)}: {state}"))
+        rows.append(("output", call.output is not None and compact(call.output)))
+    rows += [("approval", result.approval_id), ("reply", result.reply)]
+    print_card(f"{result.request_id}: {result.status}", rows)
+
+
+def print_approval(approval: Approval) -> None:
+    urgency = approval.urgency
+    print_card(
+        f"{approval.approval_id}: {approval.kind}, {approval.state}",
+        [
+            ("request", approval.request_id),
+            ("from", _who(approval.principal_id, approval.tenant)),
+            ("text", approval.text),
+            ("call", approval.tool and f"{approval.tool} {compact(approval.arguments)}"),
+            ("origin", approval.origin),
+            ("proposer", approval.proposer_id),
+            ("reason", _why(approval.reason)),
+            ("urgency", urgency is not None and f"{urgency:.2f}"),
+            ("dedup key", approval.kind == "unknown_outcome" and approval.dedup_key),
+            ("attempts", approval.attempts),
+            ("sent", _when(approval.sent_at)),
+            ("last error", approval.last_error),
+            ("needs", " or ".join(approval.roles)),
+            ("expires", approval.state == "pending" and _when(approval.expires_at)),
+            ("decided by", approval.decided_by),
+            ("note", approval.note),
+        ],
+    )
+
+
+def print_answer(answer: CommandResult) -> None:
+    print_card(
+        f"{answer.type}: {'accepted' if answer.accepted else 'not accepted'}",
+        [("command", answer.command_id), ("reason", _why(answer.reason))],
+    )
