@@ -13,26 +13,33 @@ from tidegate.errors import InputError
 from tidegate.events.base import Event
 from tidegate.events.codec import Codec
 from tidegate.kafka.catalogue import AUTHORITY_STAGES, STAGES
+from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.loop import CommitLoop
 from tidegate.kafka.observer import Observer
 from tidegate.kafka.registry import build_codec
 from tidegate.settings import Settings, load_policy
 from tidegate.stage import Received, Stage, State, Step, Timer
 from tidegate.supervisor import on_stop_signals
+from tidegate.telemetry.lag import group_lag
+from tidegate.telemetry.monitor import Monitor, monitored
 
 if TYPE_CHECKING:
+    from tidegate.intake import BeginTrace
     from tidegate.workers.draft import Serve
 
 __all__ = ["STAGES", "build_loop", "build_stage", "run_stage"]
 
 
-def build_stage(settings: Settings, name: str, codec: Codec) -> Stage:
+def build_stage(
+    settings: Settings, name: str, codec: Codec, begin_trace: "BeginTrace | None" = None
+) -> Stage:
     match name:
         case "intake":
             from tidegate.identity import build_authenticator
-            from tidegate.intake import Intake
+            from tidegate.intake import Intake, default_trace
 
-            return Intake(settings, codec, build_authenticator(settings))
+            authenticate = build_authenticator(settings)
+            return Intake(settings, codec, authenticate, begin_trace or default_trace)
         case "router":
             from tidegate.router import Router
 
@@ -54,6 +61,7 @@ def build_loop(
     *,
     ready: Callable[[], None] | None = None,
     observer: Observer | None = None,
+    begin_trace: "BeginTrace | None" = None,
     skip_lost_input: bool = False,
     loop_type: type[CommitLoop] = CommitLoop,
 ) -> CommitLoop:
@@ -67,7 +75,7 @@ def build_loop(
         for_jobs = {"runner": runner, "draining_stage": _DrainingDispatcher(settings)}
     return loop_type(
         settings,
-        build_stage(settings, name, codec),
+        build_stage(settings, name, codec, begin_trace),
         codec,
         observer=observer,
         on_ready=ready,
@@ -88,8 +96,27 @@ def run_stage(
 
     `serve` starts an embedded chat model for the draft stage, and gives its base URL.
     """
+    with monitored(settings, name) as monitor:
+        _run_stage(settings, name, monitor, ready, serve, skip_lost_input)
+
+
+def _run_stage(
+    settings: Settings,
+    name: str,
+    monitor: Monitor,
+    ready: Callable[[], None],
+    serve: "Serve | None",
+    skip_lost_input: bool,
+) -> None:
     if name in AUTHORITY_STAGES:
-        loop = build_loop(settings, name, ready=ready, skip_lost_input=skip_lost_input)
+        loop = build_loop(
+            settings,
+            name,
+            ready=ready,
+            observer=monitor,
+            begin_trace=monitor.begin_trace,
+            skip_lost_input=skip_lost_input,
+        )
         _spare_the_collector()
         with on_stop_signals(loop.stop):
             loop.run()
@@ -105,7 +132,10 @@ def run_stage(
         build_draft_worker(settings, serve=serve) if is_draft else build_decision_worker(settings)
     )
     _spare_the_collector()
-    uvloop.run(host(settings, worker, ready=ready))
+    monitor.read_lag = group_lag(lambda: Cluster(settings, name), name)
+    uvloop.run(
+        host(settings, worker, ready=ready, on_answer=monitor.on_answer, on_beat=monitor.on_beat)
+    )
 
 
 def _spare_the_collector() -> None:

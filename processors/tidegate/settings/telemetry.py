@@ -1,7 +1,15 @@
-"""Health endpoints and prices."""
+"""The health endpoints. Traces and metrics take the standard `OTEL_*` variables instead."""
 
-from tidegate.desk.base import Section
+from datetime import timedelta
+
+from pydantic import Field
+
+from tidegate.desk.base import Duration, Section
 
 
 class TelemetrySettings(Section):
-    pass
+    """With no `health_port`, nothing listens. A stage silent for `stuck_after` is stuck."""
+
+    health_port: int | None = Field(None, ge=1, le=65535)
+    health_host: str = Field("127.0.0.1", min_length=1)
+    stuck_after: Duration = Field(timedelta(seconds=60), ge=timedelta(seconds=2))

@@ -1,1 +1,1 @@
-"""Traces, metrics and costs. Importing this package sets nothing up."""
+"""Traces, metrics and health endpoints. Importing this package sets nothing up."""

@@ -1,0 +1,49 @@
+"""A model stage's lag, asked of the broker, since Faust's consumer does not keep it."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from functools import cache
+from typing import Any, Protocol, TypeVar
+
+from confluent_kafka import ConsumerGroupTopicPartitions
+
+T = TypeVar("T")
+Offsets = dict[tuple[str, int], int]
+
+# Short, so that a broker that is away does not hold up the other metrics.
+_SECONDS = 3
+
+
+class Cluster(Protocol):
+    admin: Any
+    topics: Any
+
+    def wait(self, future: Future[T]) -> T: ...
+
+    def describe(self, names: Iterable[str]) -> dict[str, Any]: ...
+
+    def offsets(self, partitions: Iterable[tuple[str, int]], *, end: bool) -> Offsets: ...
+
+
+def group_lag(connect: Callable[[], Cluster], stage: str) -> Callable[[], Offsets]:
+    """A reader of every partition's lag, whoever holds it. It connects when first called."""
+    connected = cache(connect)
+
+    def read() -> Offsets:
+        cluster = connected()
+        topics = cluster.topics
+        group = ConsumerGroupTopicPartitions(topics.group(stage))
+        (answer,) = cluster.admin.list_consumer_group_offsets(
+            [group], request_timeout=_SECONDS
+        ).values()
+        committed = {
+            (topics.bare(at.topic), at.partition): at.offset
+            for at in cluster.wait(answer).topic_partitions
+        }
+        inputs = cluster.describe(topics.inputs(stage))
+        places = [(name, each.id) for name, topic in inputs.items() for each in topic.partitions]
+        first, ends = cluster.offsets(places, end=False), cluster.offsets(places, end=True)
+        # The last offset is the marker of the router's transaction, which nobody reads.
+        return {at: max(0, ends[at] - 1 - max(first[at], committed.get(at, 0))) for at in places}
+
+    return read

@@ -1,0 +1,71 @@
+"""Gauges of what waits for a person, over the router's tasks on this worker.
+
+A task's `waiting:` keys are read once, when it is taken. Committed steps then keep the copy true.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Protocol, get_args
+
+from tidegate.events.approvals import Kind
+from tidegate.router.state import Waiting
+from tidegate.stage import State
+from tidegate.telemetry.instruments import Instruments, Key
+from tidegate.telemetry.steps import Taken
+
+_PREFIX = "waiting:"
+
+# For each key, the kind of wait and when it opened.
+_Waits = dict[str, tuple[str, float]]
+
+
+class Scannable(State, Protocol):
+    def scan(self, prefix: str) -> Iterator[tuple[str, bytes]]: ...
+
+
+class WaitingGauges:
+    def __init__(self, make: Instruments) -> None:
+        # By identity, since a task that is restored again gets a new state.
+        self._tasks: dict[State, _Waits] = {}
+        make.gauge("tidegate.waiting", "{wait}", "What waits for a person.", self._counts, "kind")
+        make.gauge("tidegate.waiting.oldest", "s", "The oldest wait's age.", self._ages, "kind")
+
+    def hold(self, states: Sequence[Scannable]) -> None:
+        known = self._tasks
+        self._tasks = {
+            state: known[state]
+            if state in known
+            else {key: _read(value) for key, value in state.scan(_PREFIX)}
+            for state in states
+        }
+
+    def committed(self, steps: Sequence[Taken]) -> None:
+        for _, step, _, _ in steps:
+            for key, change in step.changes.items():
+                if key.startswith(_PREFIX) and (waits := self._tasks.get(step.state)) is not None:
+                    if change is None:
+                        waits.pop(key, None)
+                    else:
+                        waits[key] = _read(change.value)
+
+    def _counts(self) -> dict[Key, float]:
+        return {(kind,): len(times) for kind, times in self._opened().items()}
+
+    def _ages(self) -> dict[Key, float]:
+        now = time.time()
+        opened = self._opened().items()
+        return {(kind,): max(0.0, now - min(times, default=now)) for kind, times in opened}
+
+    def _opened(self) -> dict[str, list[float]]:
+        """A worker without tasks knows nothing, which is not the same as zero."""
+        tasks = self._tasks
+        opened: dict[str, list[float]] = {kind: [] for kind in get_args(Kind) if tasks}
+        for waits in tasks.values():
+            for kind, moment in waits.copy().values():
+                opened.setdefault(kind, []).append(moment)
+        return opened
+
+
+def _read(value: bytes) -> tuple[str, float]:
+    waiting = Waiting.model_validate_json(value)
+    return waiting.kind, waiting.opened_at.timestamp()
