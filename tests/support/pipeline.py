@@ -12,6 +12,7 @@ Each keyword is merged into the example desk, which is copied to `pipeline.confi
 """
 
 import os
+import re
 import shutil
 import sys
 import time
@@ -24,7 +25,7 @@ import orjson
 import psutil
 import pytest
 import yaml
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from tidegate.events.codec import decode_stage_event
 from tidegate.kafka.cluster import Cluster
@@ -35,6 +36,7 @@ from tidegate.processes import Child
 from tidegate.settings import EXAMPLE_DESK, load_settings
 
 PATIENCE = 90
+BYTECODE = Path(__file__).parents[2] / ".pytest_cache" / "bytecode"
 SUPPORT = {"id": "agent-4", "roles": ["support"]}
 SUPERVISOR = {"id": "sup-1", "roles": ["supervisor"]}
 
@@ -72,13 +74,14 @@ class Pipeline:
         self.config = self.directory / "desk" / "tidegate.yaml"
         self.state_dir = self.directory / "state"
         self.env = os.environ | (env or {})
+        if self.env.pop("PYTHONDONTWRITEBYTECODE", None):
+            # Or each worker would spend seconds compiling its libraries.
+            self.env["PYTHONPYCACHEPREFIX"] = str(BYTECODE)
         self.workers = []
         shutil.copytree(EXAMPLE_DESK.parent, self.config.parent, dirs_exist_ok=True)
         if shop_url:
             text = self.config.read_text()
-            for port in ("8400", "8800"):
-                text = text.replace(f"${{TIDEGATE_SHOP_URL:-http://127.0.0.1:{port}}}", shop_url)
-            self.config.write_text(text)
+            self.config.write_text(re.sub(r"\$\{TIDEGATE_SHOP_URL[^}]*\}", shop_url, text))
         self.configure(
             bootstrap_servers=bootstrap_servers,
             topic_prefix=prefix,
@@ -164,7 +167,7 @@ class Pipeline:
     def publish(self, topic, *values, key=None, headers=None, partition=-1):
         """A dict goes as JSON, and bytes or None as they are."""
         if self._producer is None:
-            properties = {"enable.idempotence": True, "linger.ms": 1}
+            properties = {"max.in.flight": 1, "linger.ms": 1}
             self._producer = Producer(Connection(self.settings).confluent() | properties)
         errors = []
         for value in values:
@@ -195,13 +198,14 @@ class Pipeline:
         if self._consumer is None:
             properties = {"group.id": self.topics.group("admin"), "enable.auto.commit": False}
             properties |= {"isolation.level": "read_committed", "fetch.wait.max.ms": 50}
+            properties |= {"auto.offset.reset": "earliest"}
             properties |= {"enable.partition.eof": True, "fetch.queue.backoff.ms": 10}
             self._consumer = Consumer(Connection(self.settings).confluent() | properties)
             self._codec, self._reached = build_codec(self.settings), {}
         if topic not in self._seen:
             name, numbers = self.topics.name(topic), range(self.topics.partitions)
             self._consumer.incremental_assign(
-                [TopicPartition(name, number, OFFSET_BEGINNING) for number in numbers]
+                [TopicPartition(name, number, 0) for number in numbers]
             )
         return self._seen[topic]
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import orjson
 from confluent_kafka import (
-    OFFSET_BEGINNING,
     Consumer,
     IsolationLevel,
     KafkaError,
@@ -140,12 +139,13 @@ class Cluster:
             "group.id": self.topics.group(self._stage or "admin"),
             "enable.auto.commit": False,
             "enable.partition.eof": True,
+            "auto.offset.reset": "earliest",
             "fetch.wait.max.ms": 10,
             "log_level": 2,
         }
         give_up = time.monotonic() + TIMEOUT_SECONDS
         with Consumer(properties) as consumer:
-            consumer.assign([TopicPartition(name, 0, OFFSET_BEGINNING)])
+            consumer.assign([TopicPartition(name, 0, 0)])
             while time.monotonic() < give_up:
                 if (message := consumer.poll(0.1)) is None:
                     continue

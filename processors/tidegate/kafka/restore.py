@@ -3,8 +3,9 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
 
 from tidegate.kafka.changelog import FORMAT, later_format
 from tidegate.kafka.cluster import DENIED, Cluster, ClusterError
@@ -62,6 +63,8 @@ def restore(
     properties |= {"max.partition.fetch.bytes": 1_048_576, "queued.min.messages": 3 * _BATCH}
     count = 0
     with Consumer(properties) as consumer:
+        with suppress(KafkaException):  # It spares a wait for the partitions' leaders.
+            consumer.list_topics(name, 2)
         consumer.assign(
             [TopicPartition(name, n, at.offset or OFFSET_BEGINNING) for n, at in behind.items()]
         )

@@ -6,12 +6,13 @@ then settles whatever the old one left open, one way or the other.
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from tidegate.errors import TidegateError
-from tidegate.kafka.catalogue import milliseconds
+from tidegate.kafka.catalogue import LAYOUT, milliseconds
 from tidegate.kafka.cluster import DENIED, Cluster
 from tidegate.settings.kafka import KafkaSettings
 
@@ -68,6 +69,9 @@ class Transactions:
         if self._successor is None:
             self._watch = EndWatch()
             self._successor = Producer(self._properties())
+            # Asked before it is connected, librdkafka would wait half a second to try again.
+            with suppress(KafkaException):
+                self._successor.list_topics(self._cluster.topics.name(LAYOUT), _CALL_SECONDS)
         try:
             self._successor.init_transactions(_CALL_SECONDS)
         except KafkaException as failure:
