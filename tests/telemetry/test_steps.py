@@ -1,0 +1,211 @@
+"""Spans and metrics from the real authority stages' steps, on the in-memory driver."""
+
+import json
+import time
+from decimal import Decimal
+
+import pytest
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON, ParentBased, TraceIdRatioBased
+from opentelemetry.trace import StatusCode
+
+from tests.support.world import AGENT, SUPERVISOR, World, cancel_shipment, refund
+from tidegate.events.codec import Codec
+from tidegate.events.requests import Usage
+from tidegate.intake import Intake
+from tidegate.memory import MemoryState
+from tidegate.telemetry.labels import OTHER, Labels
+from tidegate.telemetry.monitor import Monitor
+from tidegate.telemetry.scrubbing import ScrubbingExporter
+from tidegate.telemetry.traces import Traces
+
+
+@pytest.fixture(autouse=True)
+def scans(monkeypatch):
+    """Gives the driver's states a `scan`, and lists its calls."""
+    calls = []
+
+    def scan(state, prefix):
+        calls.append(state.task)
+        return [(k, change.value) for k, change in state.values.items() if k.startswith(prefix)]
+
+    monkeypatch.setattr(MemoryState, "scan", scan, raising=False)
+    return calls
+
+
+class Watched(World):
+    def __init__(self, sampler=ALWAYS_ON, **overrides):
+        super().__init__(**overrides)
+        self.exporter = InMemorySpanExporter()
+        self.traces = Traces(sampler, SimpleSpanProcessor(self.exporter), Resource({}))
+        self.install(Intake(self.desk, Codec(), begin_trace=self.traces.begin))
+        self.readers, self.monitors = {}, {}
+        for stage in ("intake", "router", "gateway", "dispatcher"):
+            self.readers[stage] = reader = InMemoryMetricReader()
+            meter = MeterProvider([reader], shutdown_on_exit=False).get_meter("tidegate")
+            self.monitors[stage] = Monitor(self.desk, stage, traces=self.traces, meter=meter)
+
+    def deliver(self, message):
+        started, step = time.time_ns(), super().deliver(message)
+        self.monitors[message.stage].committed([(message.event, step, started, time.time_ns())])
+        return step
+
+    def sample(self):
+        states = [state for (stage, _), state in self.states.items() if stage == "router"]
+        self.monitors["router"].sampled(states, {})
+
+    def spans(self, request_id):
+        trace_id = int(self.result(request_id).trace_id, 16)
+        return [
+            s.name for s in self.exporter.get_finished_spans() if s.context.trace_id == trace_id
+        ]
+
+    def series(self, name, *labels):
+        found = {}
+        for reader in self.readers.values():
+            for metric in reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics:
+                for point in metric.data.data_points if metric.name == name else ():
+                    key = " ".join(point.attributes.get(label, "-") for label in labels)
+                    found[key] = found.get(key, 0) + point.value
+        return found
+
+
+OPERATION = ["process requests", "route operation", "authorize {}", "dispatch {}", "outcome {}"]
+
+
+def test_a_step_that_ends_one_effect_and_starts_another_writes_to_both_traces():
+    world = Watched(partitions=1, tools={"refund_order": {"concurrency": 1}})
+    for request_id in "ab":
+        world.request(request_id, operation=refund(100))
+    assert len(world.jobs) == 1
+    world.end_job()
+    world.end_job()
+    expected = [*(name.format("refund_order") for name in OPERATION), "request"]
+    assert world.spans("a") == world.spans("b") == expected
+
+
+def test_a_ratio_keeps_whole_traces_and_every_count():
+    world = Watched(ParentBased(TraceIdRatioBased(0.25)))
+    for number in range(80):
+        world.request(f"r{number}", operation=refund(1))
+        world.end_job()
+    sizes = [len(world.spans(f"r{number}")) for number in range(80)]
+    assert set(sizes) == {0, 6}
+    assert 8 < sizes.count(6) < 35
+    assert world.series("tidegate.requests", "status") == {"completed": 80}
+
+
+@pytest.mark.parametrize(
+    ("sampler", "header", "flags"),
+    [
+        (ParentBased(TraceIdRatioBased(0)), f"00-{'a' * 32}-{'b' * 16}-03", "03"),
+        (ParentBased(ALWAYS_ON), f"00-{'a' * 32}-{'b' * 16}-00", "00"),
+        (TraceIdRatioBased(0), f"00-{'a' * 32}-{'b' * 16}-01", "00"),
+        (ALWAYS_ON, f"00-{'a' * 32}-{'b' * 16}-00", "01"),
+        (ALWAYS_ON, "not a traceparent", "01"),
+    ],
+)
+def test_the_sampler_decides_at_intake_and_alike_on_a_second_reading(sampler, header, flags):
+    world = Watched(sampler)
+    value = json.dumps({"request_id": "r", "principal": AGENT, "text": ""}).encode()
+    received = world.publish("requests", value, {"traceparent": header.encode()}).event
+    trace = world.traces.begin(received)
+    assert trace == world.traces.begin(received)
+    assert trace.endswith(flags)
+    assert ("a" * 32 in trace) == header.startswith("00-")
+    world.run()
+    assert bool(world.spans("r")) == (flags != "00")
+
+
+def test_names_that_users_and_models_make_up_share_one_label():
+    world = Watched()
+    for number in range(5):
+        world.request(f"r{number}", operation={"tool": f"tool_{number}"})
+    assert world.series("tidegate.denials", "tool", "code") == {f"{OTHER} unknown_tool": 5}
+    assert f"authorize {OTHER}" in world.spans("r0")
+
+    labels = Labels([])
+    assert labels.code("Dear Ms Smith") == labels.model("Dear Ms Smith") == OTHER
+    assert len({labels.code(f"code_{number}") for number in range(1000)}) == 129
+    assert len({labels.model(f"model-{number}") for number in range(1000)}) == 33
+    assert labels.model("model-0") == "model-0"
+
+
+def test_a_violation_names_its_rule_or_the_lack_of_a_permit():
+    world = Watched()
+    world.request("a", operation=refund(500_000))
+    world.request("b", {"id": "nobody"}, operation=refund(1))
+    world.request("c", operation=refund(-1))
+    assert world.series("tidegate.verdicts", "ruling") == {"DENY": 3}
+    violations = world.series("tidegate.policy.violations", "rule")
+    assert violations == {"refund-ceiling": 1, "_NO_PERMIT": 1}
+
+
+def test_an_unknown_cost_is_counted_apart():
+    world = Watched()
+    for request_id, cost in (("a", Decimal("0.25")), ("b", None)):
+        world.request(request_id, text="Say sorry")
+        world.route("draft")
+        world.draft(usage=Usage(chat_calls=1, input_tokens=10, cost_usd=cost))
+    assert world.series("tidegate.request.cost", "route") == {"draft": 0.25}
+    assert world.series("tidegate.request.unpriced", "route") == {"draft": 1}
+    assert world.series("tidegate.request.tokens", "type") == {"input": 20, "output": 0}
+
+
+def test_gauges_scan_a_task_once_and_then_follow_its_steps(scans, monkeypatch):
+    world = Watched()
+    world.request("old", operation=refund(20_000))
+    assert world.series("tidegate.waiting", "kind") == {}
+    world.sample()
+    world.wait(minutes=10)
+    world.request("new", operation=refund(20_000, "2001"))
+    world.request("lost", operation=cancel_shipment())
+    world.end_job("unknown")
+    world.wait(minutes=5)
+    world.sample()
+    monkeypatch.setattr(time, "time", lambda: world.now.timestamp())
+    waiting = {"tool_call": 2, "review": 0, "unknown_outcome": 1}
+    assert world.series("tidegate.waiting", "kind") == waiting
+    assert world.series("tidegate.waiting.oldest", "kind")["tool_call"] == 900
+
+    world.decide("reject", SUPERVISOR, "old")
+    assert world.series("tidegate.waiting.oldest", "kind")["tool_call"] == 300
+    assert len(scans) == 2
+
+    world.monitors["router"].changed("joining", [])
+    assert world.series("tidegate.waiting", "kind") == {}
+    world.sample()
+    assert world.series("tidegate.waiting", "kind") == waiting | {"tool_call": 1}
+
+
+def test_a_fault_in_telemetry_is_logged_once_and_stops_nothing(monkeypatch, caplog):
+    def broken(*_):
+        raise RuntimeError("Dear Ms Smith")
+
+    monkeypatch.setattr(Traces, "span", broken)
+    world = Watched()
+    assert world.request(operation=refund(500_000)).status == "refused"
+    world.request("again", operation=refund(500_000))
+    assert len(caplog.messages) == 1 and "Smith" not in caplog.text
+    assert world.series("tidegate.requests", "status") == {"refused": 2}
+
+
+@pytest.mark.parametrize("scope", ["mcp-python-sdk", "any.library", "tidegate.workers"])
+def test_error_text_is_stripped_before_export(scope):
+    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(ScrubbingExporter(exporter)))
+    attributes = {"error.type": "tool_error"}
+    if not scope.startswith("tidegate"):
+        attributes["url.full"] = "https://shop.test/?name=Smith"
+    tracer = provider.get_tracer(scope)
+    with pytest.raises(ValueError), tracer.start_as_current_span("call", attributes=attributes):
+        raise ValueError("No order for Ms Smith")
+    (span,) = exporter.get_finished_spans()
+    assert "Smith" not in span.to_json()
+    assert span.status.status_code == StatusCode.ERROR
+    assert dict(span.attributes) == {"error.type": "tool_error"}
