@@ -109,6 +109,15 @@ class Company(Pipeline):
         fastavro.schemaless_writer(body, schema, datum)
         return b"\x00" + schema_id.to_bytes(4) + body.getvalue()
 
+    def all_but(self, *left_out):
+        """Every record of every other topic, changelogs included."""
+        names = [topic.name for topic in self.topics if topic.name not in left_out]
+        records = [self.records(name) for name in names]
+        places = [(name, number) for name in names for number in range(self.topics.partitions)]
+        ends = self.cluster.offsets(places, end=True)
+        self.until(lambda: all(self._reached.get(at, 0) >= end for at, end in ends.items()))
+        return records
+
     def refunds(self, order_id):
         return [row for row in self.shop.ledger("refund") if row["order_id"] == order_id]
 
@@ -171,12 +180,9 @@ def test_each_route_works_on_exactly_the_printed_rights(company):
         ):
             assert next(feed).event
 
-    for topic in company.topics:
-        if topic.name not in ("requests", "commands", "layout"):
-            company.settled(topic.name)
-            for seen in company.records(topic.name):
-                held = repr((seen.key, seen.value, seen.headers))
-                assert not any(token[-40:] in held for token in (customer, agent, supervisor))
+    held = repr(company.all_but("requests", "commands", "layout"))
+    assert "agent-4" in held
+    assert not any(token[-40:] in held for token in (customer, agent, supervisor))
 
 
 def test_only_the_router_writes_tool_calls_and_only_the_gateway_the_outbox(company):

@@ -1,6 +1,5 @@
 """`tidegate dead-letters`: records that could not be read."""
 
-import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -8,6 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from tidegate.cli.options import AsJson, Config
+from tidegate.cli.sender import TOKEN_VARIABLE, Sender, TokenFile
+from tidegate.cli.terminal import compact, print_json, safe
 from tidegate.client import Client
 from tidegate.errors import InputError
 from tidegate.events import Command, DeadLetter, Envelope
@@ -47,21 +48,18 @@ def redrive(
     every: Annotated[bool, typer.Option("--all", help="Every letter, in place of ids.")] = False,
     code: Code = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be sent.")] = False,
-    token: Annotated[
-        str | None,
-        typer.Option(envvar="TIDEGATE_TOKEN", help="In jwt mode: the sender's, or a delegate's."),
-    ] = None,
+    token_file: TokenFile = None,
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:
     """Send again the letters that can now be read. Exits 1 if any cannot be sent."""
     if bool(ids) == every:
         raise InputError("Name the letters by their ids, or give --all, but not both.")
-    settings = load_settings(config)
+    settings, token = load_settings(config), Sender(None, None, None, None, token_file).token
     if settings.identity.mode == "jwt" and not (token or dry_run):
         raise InputError(
-            "A dead letter keeps no token. Set TIDEGATE_TOKEN to one of its sender, "
-            "or of a delegate who may speak for them."
+            f"A dead letter keeps no token. In {TOKEN_VARIABLE} or --token-file, give its "
+            "sender's, or that of a delegate who may speak for them."
         )
     codec, skipped = build_codec(settings), 0
     with Client(settings, token=token) as client:
@@ -77,7 +75,7 @@ def redrive(
                 action, detail = ("would_send", "") if dry_run else _send(client, payload)
             skipped += action == "skipped"
             row = {"id": letter_id, "action": action, "detail": detail or None, "record": sent}
-            shown = json.dumps(sent, ensure_ascii=False) if sent else ""
+            shown = compact(sent) if sent else ""
             _print(as_json, row, "  ".join(filter(None, [letter_id, action, detail, shown])))
     if skipped:
         raise typer.Exit(1)
@@ -88,7 +86,7 @@ def _letters(client: Client, code: str | None) -> Iterator[tuple[str, DeadLetter
         for record in feed:
             letter_id = f"{record.partition}:{record.offset}"
             if record.event is None:
-                typer.echo(_inert(f"{letter_id} is not a dead letter: {record.problem}"), err=True)
+                typer.echo(safe(f"{letter_id} is not a dead letter: {record.problem}"), err=True)
             elif code in (None, record.event.reason.code):
                 yield letter_id, record.event
 
@@ -109,9 +107,8 @@ def _send(client: Client, payload: Envelope | Command) -> tuple[str, str]:
 
 
 def _print(as_json: bool, row: dict[str, Any], line: str) -> None:
-    typer.echo(json.dumps(row) if as_json else _inert(line))
-
-
-def _inert(text: str) -> str:
-    """A letter's reason can name a field that its sender made up, escape codes and all."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    if as_json:
+        print_json(row)
+    else:
+        # A reason can name a field that the sender made up, escape codes and all.
+        typer.echo(safe(line))

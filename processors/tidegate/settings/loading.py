@@ -23,7 +23,7 @@ _COLLECTIONS = ("model_type", "dict_type", "list_type")
 _MOST_PROBLEMS = 20
 
 
-class _Environment(Settings, BaseSettings):
+class _Environment(Settings, BaseSettings):  # type: ignore[misc]
     """Lends the settings' fields to pydantic-settings, which reads the variables."""
 
 
@@ -49,7 +49,7 @@ def load_settings(config: Path | str | None = None, **overrides: Any) -> Setting
             where = _origin(place, document, variables, overrides)
             lines.append(f"{where}: {mistakes.describe(problem, place)}")
         raise InputError("\n".join(lines)) from None
-    mistakes.refuse_near_misses(document.variables, settings.model_dump_json(fallback=str))
+    mistakes.refuse_near_misses(document.variables, repr(settings.model_dump(warnings=False)))
     return settings
 
 

@@ -14,7 +14,7 @@ from tidegate.settings.model import Settings
 
 PREFIX = "TIDEGATE_"
 NESTING = "__"
-_OTHER_VARIABLES = ("TIDEGATE_CONFIG", "TIDEGATE_CACHE_DIR", "TIDEGATE_MAVEN_REPOSITORY")
+_OTHER_VARIABLES = [PREFIX + name for name in ("CONFIG", "TOKEN", "CACHE_DIR", "MAVEN_REPOSITORY")]
 _PLAIN_WORDS = {
     "missing": "this setting is required",
     "string_type": "this must be text. Put a number, or true or false, in quotes",
@@ -56,7 +56,7 @@ def describe(problem: ErrorDetails, place: Place) -> str:
 def refuse_near_misses(used: set[str], named: str) -> None:
     """Stop at a variable that nothing reads, if it looks like one that something would.
 
-    `used` are the file's `${NAME}`s, and `named` is text that holds the names of secrets.
+    `used` are the file's `${NAME}`s, and `named` is a repr that holds the names of secrets.
     """
     known = {*map(variable_of, _places(Settings)), *_OTHER_VARIABLES, *used}
     for name, value in os.environ.items():
@@ -65,7 +65,7 @@ def refuse_near_misses(used: set[str], named: str) -> None:
         if not spelt.startswith(PREFIX) or not value or value.startswith("tcp://"):
             continue
         section = spelt.removeprefix(PREFIX).partition(NESTING)[0].lower()
-        if section in Settings.model_fields or name in known or f'"{name}"' in named:
+        if section in Settings.model_fields or name in known or repr(name) in named:
             continue
         unset = known - os.environ.keys()
         if close := get_close_matches(spelt, unset, n=1, cutoff=0.93):
@@ -89,7 +89,7 @@ def _advice(place: Place) -> str:
 
 
 def _models(annotations: Iterable[Any]) -> list[type[BaseModel]]:
-    found = []
+    found: list[type[BaseModel]] = []
     for kind in annotations:
         is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
         found += [kind] if is_model else _models(get_args(kind))
