@@ -1,4 +1,4 @@
-"""The demo's requests, and what must come of each. All is read back from the topics and the shop."""
+"""The demo's requests, and what the topics and the shop's ledger must show for each."""
 
 import asyncio
 import time
@@ -18,7 +18,6 @@ OWNER = {"id": "cust-17", "roles": ["customer"], "attributes": {"orders": ["1842
 STRANGER = {"id": "cust-99", "roles": ["customer"], "attributes": {"orders": ["2001"]}}
 AGENT = {"id": "agent-4", "roles": ["support"]}
 SUPERVISOR = {"id": "sup-1", "roles": ["supervisor"]}
-PRINCIPALS = (SUPERVISOR, AGENT, OWNER, STRANGER)
 
 _PATIENCE = 120
 
