@@ -12,6 +12,7 @@ from tidegate.events import Approval, AuditRecord, CommandResult, Result, Usage
 from tidegate.events.audit import (
     AnyEntry,
     ApprovalEntry,
+    OutcomeEntry,
     ResultEntry,
     RouteEntry,
     VerdictEntry,
@@ -157,9 +158,9 @@ class Board:
 
     def take_audit(self, record: AuditRecord) -> None:
         entry = read_entry(record)
-        if entry.principal_id is None or entry.request_id is None:
+        if (owner := self._owner(entry)) is None:
             return
-        trail = self._trail(RequestId(entry.tenant, entry.principal_id, entry.request_id), entry.at)
+        trail = self._trail(owner, entry.at)
         link = (record.stage, record.task, record.sequence)
         if link in trail.records:
             return
@@ -169,6 +170,18 @@ class Board:
             self.trails.put(trail.id, trail, entry.at, len(record.entry) + _ENTRY_OVERHEAD)
         else:
             trail.cut_short = True
+
+    def _owner(self, entry: AnyEntry) -> RequestId | None:
+        if entry.principal_id is not None and entry.request_id is not None:
+            return RequestId(entry.tenant, entry.principal_id, entry.request_id)
+        if not isinstance(entry, OutcomeEntry):
+            return None
+        # A success after a reported failure names only its call. It is rare enough to search for.
+        quoted = f'"dedup_key":"{entry.dedup_key}"'
+        for trail in self.trails.items.values():
+            if any(quoted in text for text in trail.records.values()):
+                return trail.id
+        return None
 
     def _trail(self, key: RequestId, at: datetime) -> Trail:
         trail = self.trails.items.get(key) or Trail(key, at)
@@ -193,6 +206,7 @@ def _note(trail: Trail, entry: AnyEntry) -> None:
             waits = entry.state == "pending"
             trail.wait = _WAITING[entry.approval_kind] if waits else "accepted"
         case ResultEntry(final=True):
-            trail.ending, trail.ended_at, trail.usage = entry.status, entry.at, entry.usage
+            trail.ending, trail.ended_at = entry.status, entry.at
+            trail.usage = trail.usage or entry.usage
             trail.route = trail.route or entry.route
             trail.started_at = min(trail.started_at, entry.received_at)

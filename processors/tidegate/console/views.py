@@ -71,8 +71,8 @@ def _inbox_row(item: Approval) -> Json:
     summary = item.text or ""
     if item.tool:
         summary = f"{item.tool}({', '.join(map(_text, (item.arguments or {}).values()))})"
-    fields = {"approval_id", "kind", "state", "principal_id", "urgency", "opened_at", "decided_at"}
-    row = item.model_dump(mode="json", include=fields)
+    fields = {"approval_id", "kind", "state", "principal_id", "tool", "urgency"}
+    row = item.model_dump(include=fields) | {"at": item.decided_at or item.opened_at}
     return row | {"summary": _line(summary), "why": _line(item.reason.message)}
 
 

@@ -14,7 +14,11 @@ async function call(path, options = {}) {
   if (principal) headers["Tidegate-Demo-Principal"] = encodeURIComponent(principal);
   let response;
   try {
-    response = await fetch(`api/${path}`, { ...options, headers, signal: AbortSignal.timeout(45000) });
+    response = await fetch(`api/${path}`, {
+      ...options,
+      headers,
+      signal: AbortSignal.timeout(45000),
+    });
   } catch {
     throw new Refused(0, "The console cannot be reached.");
   }
@@ -52,13 +56,21 @@ export async function command(body, status) {
     sent = await post("commands", body);
   } catch (error) {
     const unsure = error.status === 0 || error.status >= 500;
-    say(unsure ? "odd" : "bad", `${unsure ? "It may not have been sent." : "Not sent."} ${error.message}`);
+    say(
+      unsure ? "odd" : "bad",
+      `${unsure ? "It may not have been sent." : "Not sent."} ${error.message}`,
+    );
     return false;
   }
   const began = Date.now();
   while (status.isConnected) {
     const late = Date.now() - began > PATIENCE_MS;
-    say("plain", late ? "Sent, and not answered yet. Are the workers running?" : "Sent. Waiting for the answer…");
+    say(
+      "plain",
+      late
+        ? "Sent, and not answered yet. Are the workers running?"
+        : "Sent. Waiting for the answer…",
+    );
     await sleep(late ? 2000 : 200);
     const { answer } = await get("answer", sent).catch(() => ({}));
     if (!answer) continue;

@@ -9,8 +9,15 @@ import { sendPage } from "./send.js";
 
 const POLL_MS = 1000;
 const PAGES = { inbox: inboxPage, requests: requestsPage, overview: overviewPage, send: sendPage };
-const [main, nav, who, link, trouble, count, skip] =
-  ["main", "nav", "who", "link", "trouble", "count", "skip"].map((id) => document.getElementById(id));
+const [main, nav, who, link, trouble, count, skip] = [
+  "main",
+  "nav",
+  "who",
+  "link",
+  "trouble",
+  "count",
+  "skip",
+].map((id) => document.getElementById(id));
 
 let door, session, page, pageName, timer;
 let [running, again] = [false, false];
@@ -51,7 +58,8 @@ function navigate() {
   if (name !== pageName) {
     [page, pageName] = [PAGES[name](session), name];
     fill(main, page.node);
-    for (const tab of nav.children) tab.setAttribute("aria-current", tab.dataset.page === name ? "page" : "false");
+    for (const tab of nav.children)
+      tab.setAttribute("aria-current", tab.dataset.page === name ? "page" : "false");
   }
   page.go?.(new URLSearchParams(query));
   refresh();
@@ -70,13 +78,24 @@ async function enter() {
     session = { ...(await get("session")), refresh };
   } catch (error) {
     if (door.sign_in === "form") return askForToken(error.message);
-    return fill(main, empty("You are not signed in", `${error.message} Reload the page to try again.`));
+    return fill(
+      main,
+      empty("You are not signed in", `${error.message} Reload the page to try again.`),
+    );
   }
   nav.hidden = false;
   if (door.sign_in !== "picker") {
-    fill(who,
-      el("span.name", {}, el("b", {}, reveal(session.who.id)), " ", reveal([session.who.tenant, ...session.who.roles].filter(Boolean).join(" · "))),
-      door.sign_in === "form" && el("button.quiet", { onclick: () => askForToken() }, "Sign out"));
+    fill(
+      who,
+      el(
+        "span.name",
+        {},
+        el("b", {}, reveal(session.who.id)),
+        " ",
+        reveal([session.who.tenant, ...session.who.roles].filter(Boolean).join(" · ")),
+      ),
+      door.sign_in === "form" && el("button.quiet", { onclick: () => askForToken() }, "Sign out"),
+    );
   }
   navigate();
 }
@@ -95,24 +114,51 @@ function askForToken(problem) {
     sessionStorage.token = text;
     enter();
   };
-  fill(main, el("div.page.narrow", {},
-    el("h1", {}, "Sign in"),
-    el("p.sub", {}, "Paste a token from your identity provider. It is kept in this tab only."),
-    el("form.panel", { onsubmit: submit }, field("Token", token),
-      el("div.buttons", {}, el("button.button.primary", {}, "Sign in")),
-      problem && el("p.answer.bad", { role: "alert" }, problem))));
+  fill(
+    main,
+    el(
+      "div.page.narrow",
+      {},
+      el("h1", {}, "Sign in"),
+      el("p.sub", {}, "Paste a token from your identity provider. It is kept in this tab only."),
+      el(
+        "form.panel",
+        { onsubmit: submit },
+        field("Token", token),
+        el("div.buttons", {}, el("button.button.primary", {}, "Sign in")),
+        problem && el("p.answer.bad", { role: "alert" }, problem),
+      ),
+    ),
+  );
   token.focus();
 }
 
 function offerPicker({ principals }) {
-  if (!principals.some(({ id }) => id === sessionStorage.principal)) sessionStorage.principal = principals[0].id;
+  if (!principals.some(({ id }) => id === sessionStorage.principal))
+    sessionStorage.principal = principals[0].id;
   const onchange = (event) => {
     sessionStorage.principal = event.target.value;
     enter();
   };
-  fill(who, el("label", {}, el("span.name", {}, "Demo, acting as"),
-    el("select", { onchange, "aria-label": "Acting as" }, principals.map(({ id, roles }) =>
-      el("option", { value: id, selected: id === sessionStorage.principal }, `${id} (${roles.join(", ")})`)))));
+  fill(
+    who,
+    el(
+      "label",
+      {},
+      el("span.name", {}, "Demo, acting as"),
+      el(
+        "select",
+        { onchange, "aria-label": "Acting as" },
+        principals.map(({ id, roles }) =>
+          el(
+            "option",
+            { value: id, selected: id === sessionStorage.principal },
+            `${id} (${roles.join(", ")})`,
+          ),
+        ),
+      ),
+    ),
+  );
   nav.querySelector("[data-page=send]").hidden = false;
 }
 

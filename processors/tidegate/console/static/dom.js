@@ -36,17 +36,20 @@ export function redraw(node, data, draw) {
 const UNSEEN = /((?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc])/u;
 // Emoji and several scripts need these, so prose keeps them. Arguments do not.
 const JOINERS = /[\u200c\u200d\ufe0f\t\r]/u;
-const MIXED = /\p{sc=Latin}[\p{sc=Cyrillic}\p{sc=Greek}]|[\p{sc=Cyrillic}\p{sc=Greek}]\p{sc=Latin}/u;
+const MIXED =
+  /\p{sc=Latin}[\p{sc=Cyrillic}\p{sc=Greek}]|[\p{sc=Cyrillic}\p{sc=Greek}]\p{sc=Latin}/u;
 
 export const hasUnseen = (text) => UNSEEN.test(text);
 export const hasLookAlikes = (text) => MIXED.test(text);
 
 export function reveal(text, { prose = false } = {}) {
-  const parts = String(text).split(UNSEEN).map((part, index) => {
-    if (index % 2 === 0 || (prose && JOINERS.test(part))) return part;
-    const code = part.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
-    return el("mark.unseen", { title: "An invisible character" }, `U+${code}`);
-  });
+  const parts = String(text)
+    .split(UNSEEN)
+    .map((part, index) => {
+      if (index % 2 === 0 || (prose && JOINERS.test(part))) return part;
+      const code = part.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
+      return el("mark.unseen", { title: "An invisible character" }, `U+${code}`);
+    });
   const node = el("bdi");
   for (const part of parts) node.append(part);
   return node;
@@ -94,19 +97,36 @@ export const part = (title, ...children) => el("section.part", {}, el("h3", {}, 
 export const field = (label, control) => el("label.field", {}, el("span", {}, label), control);
 
 export const facts = (pairs) =>
-  el("dl.facts", {}, pairs.filter(([, value]) => value || value === 0)
-    .map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value))));
+  el(
+    "dl.facts",
+    {},
+    pairs
+      .filter(([, value]) => value || value === 0)
+      .map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value))),
+  );
 
 // The server sends each value as text, because JavaScript would round a large number.
 export function callBox(tool, values) {
   const texts = values.flatMap(({ name, text }) => [name, text]);
-  return el("div.call", {},
+  return el(
+    "div.call",
+    {},
     el("div.tool", {}, reveal(tool)),
-    el("dl", {}, values.map(({ name, text, string }) =>
-      el("div", {}, el("dt", {}, reveal(name)),
-        el("dd", {}, el(string ? "span.string" : "span.literal", {}, reveal(text)))))),
+    el(
+      "dl",
+      {},
+      values.map(({ name, text, string }) =>
+        el(
+          "div",
+          {},
+          el("dt", {}, reveal(name)),
+          el("dd", {}, el(string ? "span.string" : "span.literal", {}, reveal(text))),
+        ),
+      ),
+    ),
     texts.some(hasUnseen) && el("p.caution", {}, "Invisible characters are shown by their codes."),
-    texts.some(hasLookAlikes) && el("p.caution", {}, "A word mixes alphabets that look alike."));
+    texts.some(hasLookAlikes) && el("p.caution", {}, "A word mixes alphabets that look alike."),
+  );
 }
 
 export const address = (page, query) => `#${page}?${new URLSearchParams(query)}`;

@@ -2,7 +2,22 @@
 
 import { command, find, get } from "./api.js";
 import {
-  address, badge, callBox, clock, el, empty, facts, fill, part, prose, redraw, reveal, span, tone, when, words,
+  address,
+  badge,
+  callBox,
+  clock,
+  el,
+  empty,
+  facts,
+  fill,
+  part,
+  prose,
+  redraw,
+  reveal,
+  span,
+  tone,
+  when,
+  words,
 } from "./dom.js";
 import { liveList, split } from "./list.js";
 import { dollars } from "./plots.js";
@@ -10,17 +25,29 @@ import { dollars } from "./plots.js";
 const row = (item) => [
   el("span.top", {}, badge(item.status), el("span.aside", {}, when(item.started_at))),
   el("span.line.mono", {}, reveal(item.request_id)),
-  el("span.line.small", {}, reveal([item.principal_id, item.route, ...item.tools].filter(Boolean).join(" · "))),
+  el(
+    "span.line.small",
+    {},
+    reveal([item.principal_id, item.route, ...item.tools].filter(Boolean).join(" · ")),
+  ),
 ];
 
 export function requestsPage(session) {
   let [chosen, card] = [undefined, null];
-  const search = el("input", { type: "search", placeholder: "Id, tool or status", "aria-label": "Find a request", oninput: session.refresh });
+  const search = el("input", {
+    type: "search",
+    placeholder: "Id, tool or status",
+    "aria-label": "Find a request",
+    oninput: session.refresh,
+  });
   const list = liveList({
     label: "Requests",
     draw: row,
     href: (item) => address("requests", { principal: item.principal_id, id: item.request_id }),
-    nothing: empty("No requests", `None in the last ${span(session.window_seconds)} that you may see.`),
+    nothing: empty(
+      "No requests",
+      `None in the last ${span(session.window_seconds)} that you may see.`,
+    ),
   });
   const foot = el("p.foot");
   const halves = split([el("div.head", {}, el("h1", {}, "Requests"), search), list.node, foot]);
@@ -30,13 +57,24 @@ export function requestsPage(session) {
       if (String(query) === chosen) return;
       chosen = String(query);
       card = query.has("id") && timelineCard(query, session);
-      halves.open(card ? card.node : empty("Choose a request", "You will see each step that the audit log holds for it."), Boolean(card));
+      halves.open(
+        card
+          ? card.node
+          : empty("Choose a request", "You will see each step that the audit log holds for it."),
+        Boolean(card),
+      );
       list.paint();
     },
     async refresh() {
-      const [found] = await Promise.all([get("requests", { q: search.value.slice(0, 256) }), card && card.refresh()]);
+      const [found] = await Promise.all([
+        get("requests", { q: search.value.slice(0, 256) }),
+        card && card.refresh(),
+      ]);
       list.show(found.items);
-      fill(foot, found.total > found.items.length && `The latest ${found.items.length} of ${found.total}.`);
+      fill(
+        foot,
+        found.total > found.items.length && `The latest ${found.items.length} of ${found.total}.`,
+      );
     },
   };
 }
@@ -60,11 +98,19 @@ function timelineCard(query, session) {
   }
 
   return {
-    node: el("article.card", {},
+    node: el(
+      "article.card",
+      {},
       el("a.back", { href: "#requests" }, "← Requests"),
-      el("header", {}, el("div.title", {}, el("h2.mono", {}, reveal(id)), state),
-        el("p.sub", {}, "From ", el("b", {}, reveal(principal)))),
-      controls, body),
+      el(
+        "header",
+        {},
+        el("div.title", {}, el("h2.mono", {}, reveal(id)), state),
+        el("p.sub", {}, "From ", el("b", {}, reveal(principal))),
+      ),
+      controls,
+      body,
+    ),
     async refresh() {
       const trail = await find("request", { principal, id });
       if (trail?.may_cancel || trail?.approval_id) controls.hidden = false;
@@ -78,21 +124,54 @@ function timelineCard(query, session) {
 }
 
 function story(trail) {
-  if (!trail) return empty("Nothing yet", "It has not arrived, is older than the console remembers, or is not yours to see.");
+  if (!trail)
+    return empty(
+      "Nothing yet",
+      "It has not arrived, is older than the console remembers, or is not yours to see.",
+    );
   const { usage } = trail;
   return [
     trail.reply && part("Reply", el("blockquote", {}, prose(trail.reply))),
-    trail.reason && part("Reason", el("p.why", {}, el("span", {}, prose(trail.reason.message)), el("code", {}, trail.reason.code))),
-    part("Timeline",
-      !trail.whole && el("p.hint", {}, "Some steps are not held here. `tidegate audit show` has them all."),
-      el("ol.steps", {}, trail.steps.map((step) =>
-        el(`li.${tone(step.mark)}`, {},
-          el("span.stage", {}, words(step.kind)),
-          el("span.offset", { title: clock(step.at) }, `+${span(step.after)}`),
-          el("p", {}, prose(step.sentence)))))),
-    trail.calls.map((call) => part(["Call ", call.verdict && badge(call.verdict), " ", call.outcome && badge(call.outcome)],
-      callBox(call.tool, call.arguments),
-      call.output && el("details.fine", {}, el("summary", {}, "Output"), el("pre", {}, reveal(call.output))))),
+    trail.reason &&
+      part(
+        "Reason",
+        el(
+          "p.why",
+          {},
+          el("span", {}, prose(trail.reason.message)),
+          el("code", {}, trail.reason.code),
+        ),
+      ),
+    part(
+      "Timeline",
+      !trail.whole &&
+        el(
+          "p.hint",
+          {},
+          "Some steps are not held here. The command tidegate audit show has them all.",
+        ),
+      el(
+        "ol.steps",
+        {},
+        trail.steps.map((step) =>
+          el(
+            `li.${tone(step.mark)}`,
+            {},
+            el("span.stage", {}, words(step.kind)),
+            el("span.offset", { title: clock(step.at) }, `+${span(step.after)}`),
+            el("p", {}, prose(step.sentence)),
+          ),
+        ),
+      ),
+    ),
+    trail.calls.map((call) =>
+      part(
+        ["Call ", call.verdict && badge(call.verdict), " ", call.outcome && badge(call.outcome)],
+        callBox(call.tool, call.arguments),
+        call.output &&
+          el("details.fine", {}, el("summary", {}, "Output"), el("pre", {}, reveal(call.output))),
+      ),
+    ),
     facts([
       ["Received", clock(trail.started_at)],
       ["Route", trail.route && words(trail.route)],

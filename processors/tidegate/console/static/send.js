@@ -29,9 +29,24 @@ export function sendPage(session) {
   }
 
   return {
-    node: el("div.page.narrow", {},
+    node: el(
+      "div.page.narrow",
+      {},
       el("h1", {}, "Send a request"),
-      el("p.sub", {}, "It goes to the requests topic as ", el("b", {}, reveal(session.who.id)), ", and its timeline opens."),
-      el("form.panel", { onsubmit: send }, content.node, el("div.buttons", {}, el("button.button.primary", {}, "Send request")), status)),
+      el(
+        "p.sub",
+        {},
+        "It goes to the requests topic as ",
+        el("b", {}, reveal(session.who.id)),
+        ", and its timeline opens.",
+      ),
+      el(
+        "form.panel",
+        { onsubmit: send },
+        content.node,
+        el("div.buttons", {}, el("button.button.primary", {}, "Send request")),
+        status,
+      ),
+    ),
   };
 }

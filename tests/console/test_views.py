@@ -1,0 +1,246 @@
+"""What each person is shown, on records from the production stages in memory."""
+
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+
+from tests.support.world import (
+    AGENT,
+    CUSTOMER,
+    OTHER_AGENT,
+    STRANGER,
+    SUPERVISOR,
+    World,
+    cancel_shipment,
+    refund,
+)
+from tidegate.console import figures, views
+from tidegate.console.board import MOST_STEPS, Board
+from tidegate.console.viewer import Viewer
+from tidegate.events import Identity, Usage
+from tidegate.settings.console import ConsoleSettings
+
+TOPICS = ("approvals", "command-results", "results", "audit")
+
+
+def board_of(world, topics=TOPICS, **settings):
+    board = Board(ConsoleSettings(**settings))
+    take = {
+        "approvals": lambda record: board.take_approval(record.key, record.event),
+        "command-results": lambda record: board.take_answer(record.event),
+        "results": lambda record: board.take_result(record.event),
+        "audit": lambda record: board.take_audit(record.event),
+    }
+    for topic in topics:
+        for record in world.records[topic]:
+            take[topic](record)
+    return board
+
+
+def seen_by(world, principal, board=None):
+    return Viewer(board or board_of(world), world.policy, Identity(**principal), world.now)
+
+
+def waiting(viewer):
+    rows = views.inbox(viewer, decided=False)["items"]
+    return [viewer.approval(row["approval_id"]).request_id for row in rows]
+
+
+def overview(viewer):
+    return figures.overview(viewer.trails(), viewer.since, viewer.now)
+
+
+def review(world, request_id, principal=CUSTOMER, text="Help", **answer):
+    world.request(request_id, principal, text=text)
+    world.route("review", **answer)
+    world.wait(seconds=1)
+
+
+def test_unknown_outcomes_come_first_and_reviews_go_by_urgency():
+    world = World()
+    review(world, "calm", urgency=0.1)
+    review(world, "unscored")
+    review(world, "urgent", urgency=0.9)
+    world.request("held", operation=refund(25_000))
+    world.request("lost", operation=cancel_shipment())
+    world.end_job("unknown")
+    world.wait(minutes=1)
+    assert waiting(seen_by(world, SUPERVISOR)) == ["lost", "held", "urgent", "calm", "unscored"]
+
+
+def test_a_decided_item_leaves_the_inbox_and_a_tombstone_forgets_it():
+    world = World()
+    world.request(operation=refund(25_000))
+    world.decide("reject", SUPERVISOR)
+    approval_id = world.approval().approval_id
+    viewer = seen_by(world, SUPERVISOR)
+    assert waiting(viewer) == []
+    assert [row["state"] for row in views.inbox(viewer, decided=True)["items"]] == ["rejected"]
+    world.wait(days=8)
+    assert world.records["approvals"][-1].event is None
+    assert seen_by(world, SUPERVISOR).approval(approval_id) is None
+
+
+def test_a_customer_sees_only_their_own():
+    world = World()
+    review(world, "mine")
+    review(world, "theirs", STRANGER)
+    world.request("staff", operation=refund(200_000))
+    viewer = seen_by(world, CUSTOMER)
+    assert waiting(viewer) == ["mine"]
+    assert viewer.approval(world.approval("theirs").approval_id) is None
+    assert viewer.trail("cust-99", "theirs") is None
+    assert (overview(viewer)["requests"], overview(viewer)["denials"]) == (1, [])
+    assert overview(seen_by(world, SUPERVISOR))["denials"] == [("refund-ceiling", 1)]
+
+
+@pytest.mark.parametrize("tenant", [None, "south"])
+@pytest.mark.parametrize("principal", [SUPERVISOR, AGENT])
+def test_nothing_crosses_tenants_even_under_the_same_id(principal, tenant):
+    world, north = World(), {"tenant": "north"}
+    world.request("r", AGENT | north, operation=refund(25_000))
+    world.request("denied", AGENT | north, operation=refund(200_000))
+    world.decide("approve", AGENT | north, command_id="c")
+    insider = seen_by(world, AGENT | north)
+    assert (waiting(insider), overview(insider)["requests"]) == (["r"], 2)
+    assert insider.answer("c").reason.code == "self_approval"
+
+    outsider = seen_by(world, principal | {"tenant": tenant})
+    nobody = seen_by(world, principal, Board(ConsoleSettings()))
+    assert waiting(outsider) == []
+    assert outsider.approval(world.approval().approval_id) is None
+    assert outsider.trail("agent-4", "r") is None
+    assert outsider.answer("c") is None
+    assert overview(outsider) == overview(nobody)
+
+
+def forbidding_view(condition):
+    return World(
+        '@id("hidden") forbid (principal, action == Action::"command:view", resource) '
+        f'when {{ {condition} && !principal.roles.contains("supervisor") }};'
+    )
+
+
+def test_a_hidden_tool_hides_its_approvals_requests_and_figures():
+    world = forbidding_view('context.tool == "refund_order"')
+    world.request("refund", operation=refund(25_000))
+    world.request("shipment", operation=cancel_shipment())
+    viewer = seen_by(world, OTHER_AGENT)
+    assert waiting(viewer) == []
+    assert [row["request_id"] for row in views.requests(viewer, "")["items"]] == ["shipment"]
+    assert overview(viewer)["requests"] == 1
+    assert overview(seen_by(world, SUPERVISOR))["requests"] == 2
+
+
+def test_a_hidden_kind_is_left_out_of_timelines():
+    world = forbidding_view('context.kind == "review"')
+    review(world, "r")
+    for principal, kinds in ((AGENT, ["route"]), (SUPERVISOR, ["route", "approval"])):
+        viewer = seen_by(world, principal)
+        timeline = views.timeline(viewer, viewer.trail("cust-17", "r"))
+        assert [step["kind"] for step in timeline["steps"]] == kinds
+        assert (timeline["approval_id"] is None) == (principal is AGENT)
+
+
+@pytest.mark.parametrize("principal", [AGENT, OTHER_AGENT, SUPERVISOR, CUSTOMER])
+@pytest.mark.parametrize("command", ["approve", "reject"])
+def test_the_actions_offered_are_those_that_the_pipeline_takes(principal, command):
+    world = World()
+    world.request(operation=refund(25_000))
+    refusal = seen_by(world, principal).refusals(world.approval())[command]
+    assert refusal == world.decide(command, principal).reason
+
+
+@pytest.mark.parametrize("topics", [TOPICS, TOPICS[::-1]])
+def test_a_timeline_is_in_causal_order_however_it_was_read(topics):
+    world = World()
+    world.request(operation=refund(25_000))
+    world.decide("approve", SUPERVISOR)
+    world.end_job(output={"id": 2**63 - 1})
+    world.records["audit"].sort(key=lambda record: record.event.stage)
+    viewer = seen_by(world, AGENT, board_of(world, topics * 2))
+    timeline = views.timeline(viewer, viewer.trail("agent-4", "r"))
+    marks = [step["mark"] for step in timeline["steps"] if step["kind"] != "settlement"]
+    assert list(filter(None, marks)) == [
+        *("ASK", "pending", "ALLOW", "approved", "succeeded", "completed")
+    ]
+    assert (timeline["status"], timeline["may_cancel"]) == ("completed", False)
+    assert "9223372036854775807" in timeline["calls"][0]["output"]
+
+
+def test_a_success_after_a_reported_failure_reaches_its_timeline():
+    world = World()
+    world.request(operation=cancel_shipment())
+    job = world.end_job("unknown")
+    world.wait(minutes=1)
+    world.decide("resolve", SUPERVISOR, outcome="failed")
+    world.end_job("succeeded", job)
+    viewer = seen_by(world, AGENT)
+    timeline = views.timeline(viewer, viewer.trail("agent-4", "r"))
+    assert timeline["status"] == "failed"
+    assert any("late_success" in step["sentence"] for step in timeline["steps"])
+
+
+def test_an_approved_request_is_no_longer_shown_as_waiting():
+    world = World()
+    world.request(operation=refund(25_000))
+    assert seen_by(world, AGENT).trail("agent-4", "r").status == "pending_approval"
+    world.decide("approve", SUPERVISOR)
+    assert seen_by(world, AGENT).trail("agent-4", "r").status == "accepted"
+
+
+def test_figures_count_a_request_once_and_leave_waits_out_of_latency():
+    world = World()
+    for request_id, seconds, cost in (("a", 1, "0.1"), ("b", 3, "0.2"), ("c", 2, None)):
+        world.request(request_id, CUSTOMER, text="Thanks")
+        world.route("draft")
+        world.wait(seconds=seconds)
+        world.draft(reply="Welcome", usage=Usage(chat_calls=1, cost_usd=cost and Decimal(cost)))
+    world.request("a", CUSTOMER, text="Thanks")
+    review(world, "slow")
+    world.wait(hours=2)
+    world.decide("review", AGENT, "slow", reply="Done")
+    shown = overview(seen_by(world, SUPERVISOR))
+    assert (shown["requests"], shown["finished"], shown["without_chat"]) == (4, 4, 1)
+    assert (shown["cost_usd"], shown["unpriced"]) == ("0.3", 1)
+    assert shown["latency"] == {"p50": 2, "p95": 3}
+    assert sum(column["routes"]["draft"] for column in shown["columns"]) == 3
+    assert sum(column["cost_usd"] for column in shown["columns"]) == pytest.approx(0.3)
+    world.wait(hours=23)
+    assert overview(seen_by(world, SUPERVISOR))["requests"] == 1
+
+
+def test_history_keeps_the_newest_and_the_inbox_keeps_what_waits():
+    world = World()
+    world.request("held", operation=refund(25_000))
+    for number in range(50):
+        world.wait(seconds=1)
+        world.request(f"r-{number}", operation=refund(200_000))
+    viewer = seen_by(world, SUPERVISOR, board_of(world, max_requests=10))
+    kept = [row["request_id"] for row in views.requests(viewer, "")["items"]]
+    assert len(kept) <= 10
+    assert kept[:9] == [f"r-{number}" for number in range(49, 40, -1)]
+    assert waiting(viewer) == ["held"]
+
+
+def test_an_inbox_past_its_memory_says_so_to_that_tenant_alone():
+    world = World()
+    for number in range(20):
+        review(world, f"r-{number}", text="x" * 30_000)
+    board = board_of(world, max_megabytes=1)
+    shown = views.inbox(seen_by(world, SUPERVISOR, board), decided=False)
+    assert shown["misses_some"] and 10 < shown["total"] < 20
+    assert not seen_by(world, SUPERVISOR | {"tenant": "north"}, board).misses_some
+    world.advance(world.now + timedelta(days=4))
+    assert not seen_by(world, SUPERVISOR, board_of(world, max_megabytes=1)).misses_some
+
+
+def test_an_endless_timeline_is_cut_and_says_so():
+    world = World()
+    world.request(operation=refund(25_000))
+    for _ in range(MOST_STEPS):
+        world.decide("approve", AGENT)
+    viewer = seen_by(world, AGENT)
+    timeline = views.timeline(viewer, viewer.trail("agent-4", "r"))
+    assert (len(timeline["steps"]), timeline["whole"]) == (MOST_STEPS, False)
