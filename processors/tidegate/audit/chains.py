@@ -40,7 +40,8 @@ def check_chains(log: Log, saved: Iterable[Head], report: Report) -> None:
             for code, message in _faults(log, last, link, report):
                 where = place(stage, task, link.sequence)
                 report.add(Finding(code=code, where=where, message=message))
-            last = link
+            # A copy is a fault of its own, and does not put the next record out of order.
+            last = link._replace(id=last.id) if last and last.sequence == link.sequence else link
         assert last is not None
         at = None if last.at is None else moment_of(last.at)
         report.heads.append(

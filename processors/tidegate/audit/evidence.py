@@ -3,15 +3,27 @@
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, TypeAdapter, ValidationError
 
 from tidegate.events import keys
-from tidegate.events.audit import AuditRecord, PolicyRecord
+from tidegate.events.audit import AnyEntry, AuditRecord, PolicyRecord
 from tidegate.events.base import Event
 from tidegate.events.calls import Effect
 
+ENTRIES: TypeAdapter[AnyEntry] = TypeAdapter(AnyEntry)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+
+
+def parse(text: str) -> AnyEntry | None:
+    """None for what no stage writes, such as a time that cannot be compared or added to."""
+    try:
+        entry = ENTRIES.validate_json(text)
+    except ValidationError:
+        return None
+    until = entry.remembered_until if entry.kind == "settlement" else None
+    sound = entry.at.tzinfo and 1 < entry.at.year < 9999 and (until is None or until.tzinfo)
+    return entry if sound else None
 
 
 def micros(moment: datetime) -> int:

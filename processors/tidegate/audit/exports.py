@@ -10,8 +10,8 @@ from typing import Any, Literal, TextIO
 
 import orjson
 
-from tidegate.audit.evidence import Evidence, Filter, Finding, Scope, SeenEffect
-from tidegate.audit.log import Log, actor_of, headline, parse, tool_of
+from tidegate.audit.evidence import Evidence, Filter, Finding, Scope, SeenEffect, parse
+from tidegate.audit.log import Log, actor_of, headline, tool_of
 from tidegate.audit.timeline import printable
 from tidegate.errors import InputError
 from tidegate.events.audit import AuditRecord, PolicyRecord
@@ -49,8 +49,7 @@ _LONGEST_LINE = 16 * 2**20
 
 def json_line(value: Any) -> str:
     """ASCII, so that no character in it can steer a terminal."""
-    text = orjson.dumps(value).decode()
-    return text if text.isascii() else json.dumps(value, separators=(",", ":"))
+    return json.dumps(value, separators=(",", ":"))
 
 
 def cell(value: object) -> str:

@@ -6,17 +6,24 @@ from functools import lru_cache
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
-from pydantic import TypeAdapter, ValidationError
-
-from tidegate.audit.evidence import Evidence, Filter, Finding, Scope, SeenEffect, micros, place
+from tidegate.audit.evidence import (
+    ENTRIES,
+    Evidence,
+    Filter,
+    Finding,
+    Scope,
+    SeenEffect,
+    micros,
+    parse,
+    place,
+)
 from tidegate.errors import InputError, TidegateError
 from tidegate.events import audit
 from tidegate.events.audit import AnyEntry, AuditRecord, PolicyRecord
 from tidegate.policy import Policy
 
-__all__ = ["Located", "Log", "headline", "parse", "scratch"]
+__all__ = ["Located", "Log", "headline", "scratch"]
 
-_ENTRIES: TypeAdapter[AnyEntry] = TypeAdapter(AnyEntry)
 _TABLES = """
 CREATE TABLE records (
     id INTEGER PRIMARY KEY, stage, task, sequence, at, kind, headline,
@@ -63,14 +70,6 @@ def scratch() -> sqlite3.Connection:
         "PRAGMA temp_store = FILE; PRAGMA cache_size = -32768;"
     )
     return database
-
-
-def parse(text: str) -> AnyEntry | None:
-    try:
-        entry = _ENTRIES.validate_json(text)
-    except ValidationError:
-        return None
-    return entry if entry.at.tzinfo else None
 
 
 def headline(entry: AnyEntry) -> str | None:
@@ -169,10 +168,12 @@ class Log:
             values,
         )
         for number, stage, task, sequence, text in rows:
-            yield Located(number, stage, task, sequence, _ENTRIES.validate_json(text))
+            yield Located(number, stage, task, sequence, ENTRIES.validate_json(text))
 
     def records(self, chosen: Filter) -> Iterator[AuditRecord]:
-        where, values = _clause(chosen, "? IN (principal_id, actor)")
+        # Another's ALLOW, without its settlement, would seem to count against limits for ever.
+        theirs = "? IN (principal_id, CASE stage WHEN 'router' THEN actor END)"
+        where, values = _clause(chosen, theirs)
         names = list(AuditRecord.model_fields)
         query = f"SELECT {', '.join(names)} FROM records WHERE {where} ORDER BY id"
         for row in self.database.execute(query, values):

@@ -16,13 +16,18 @@ from tidegate.events.audit import (
 )
 
 _ALLOWS = "stage = 'gateway' AND kind = 'verdict' AND headline = 'ALLOW'"
+# The latest time of a deleted ALLOW. Another stage's clock may be a minute behind the gateway's.
+_STARTS = """
+SELECT task, coalesce(min(CASE stage WHEN 'gateway' THEN at END), min(at) + 60000000)
+FROM records WHERE at IS NOT NULL GROUP BY task
+"""
 
 
 def check_effects(log: Log, report: Report) -> None:
     run = log.database.execute
     run("CREATE TABLE IF NOT EXISTS used (id INTEGER PRIMARY KEY)")
     run("DELETE FROM used")
-    starts = dict(run("SELECT task, min(at) FROM records WHERE stage = 'gateway' GROUP BY task"))
+    starts = dict(run(_STARTS))
     # A forger can backdate an effect, but cannot put it before those that are there already.
     vouched: set[int] = set()
     for effect in log.effects(Filter()):

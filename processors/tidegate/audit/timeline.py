@@ -2,15 +2,15 @@
 
 import heapq
 import json
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
+from tidegate.audit.evidence import parse
 from tidegate.events import audit
-from tidegate.events.audit import AnyEntry, AuditRecord, read_entry
+from tidegate.events.audit import AnyEntry, AuditRecord
 from tidegate.events.base import Identity
 
 __all__ = ["Link", "describe", "in_order", "printable", "timelines"]
@@ -28,7 +28,12 @@ def printable(text: str) -> str:
     """One line that cannot steer a terminal. It is still plain text: a page must escape it."""
     if text.isprintable():
         return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return "".join(char if _is_harmless(char) else ascii(char)[1:-1] for char in text)
+
+
+def _is_harmless(char: str) -> bool:
+    """Persian, Indic scripts and emoji need the two joiners."""
+    return char.isprintable() or char in "\u200c\u200d" or unicodedata.category(char) == "Zs"
 
 
 def timelines(
@@ -42,9 +47,7 @@ def timelines(
     for record in records:
         if quoted not in record.entry and '"request_id":' in record.entry:
             continue
-        try:
-            entry = read_entry(record)
-        except ValidationError:
+        if (entry := parse(record.entry)) is None:
             continue
         names = [name for f in ("dedup_key", "approval_id") if (name := getattr(entry, f, None))]
         if entry.request_id == request_id:
