@@ -4,12 +4,16 @@ import logging
 import threading
 
 import pytest
+from aiokafka import AIOKafkaProducer
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from confluent_kafka import KafkaError, KafkaException
 
 from tests.support.pipeline import PATIENCE
 from tests.support.toy_stage import Toy
 from tidegate.events.codec import Codec
+from tidegate.intake import Intake
 from tidegate.kafka.commit import Commit
+from tidegate.kafka.connection import Connection
 from tidegate.kafka.loop import CommitLoop
 from tidegate.stage import UnavailableError
 
@@ -223,3 +227,21 @@ def test_a_stop_waits_for_jobs_and_takes_no_more_input(bench):
     worker.runner.gate.set()
     worker.stop()
     assert bench.all_answers() == ["call job", "reported job"]
+
+
+async def test_a_header_name_that_is_not_utf8_is_a_dead_letter_and_intake_moves_on(bench):
+    class Latin1(str):
+        def encode(self, _):
+            return super().encode("latin-1")
+
+    envelope = b'{"request_id": "r-1", "text": "Hello", "principal": {"id": "p"}}'
+    async with AIOKafkaProducer(**Connection(bench.settings).aiokafka()) as producer:
+        # No client writes such a name willingly.
+        batch = producer.create_batch()
+        batch._builder = _DefaultRecordBatchBuilderPy(2, 0, False, -1, -1, -1, 16_384)
+        batch.append(timestamp=1, key=None, value=envelope, headers=[(Latin1("é"), b"x")])
+        batch.append(timestamp=1, key=None, value=envelope)
+        await (await producer.send_batch(batch, bench.topics.name("requests"), partition=0))
+    bench.run(Intake(bench.settings, Codec()))
+    assert bench.first("admitted").source.offset == 1
+    assert bench.first("dead-letters").reason.code == "invalid_header"

@@ -1,0 +1,99 @@
+"""The catalogue, `topics apply`, `topics acls` and the cluster check."""
+
+import re
+import shlex
+
+import orjson
+import pytest
+from confluent_kafka import murmur2
+from typer.testing import CliRunner
+
+from tests.support.topics import alter
+from tidegate.cli.topics import app
+from tidegate.errors import InputError, TidegateError
+from tidegate.kafka.check import problems
+from tidegate.kafka.cluster import Cluster
+from tidegate.kafka.topics import Topics, apply, shipped
+from tidegate.settings import EXAMPLE_DESK, load_settings
+
+
+def acls(*arguments):
+    result = CliRunner().invoke(app, ["acls", "--config", str(EXAMPLE_DESK), *arguments])
+    assert result.exit_code == 0, result.exception
+    return result.stdout.splitlines()
+
+
+def test_each_event_tool_has_a_topic_and_every_topic_is_documented():
+    topics = Topics(load_settings(EXAMPLE_DESK, topic_prefix="a."))
+    assert [t.full_name for t in topics if "effects" in t.name] == ["a.effects.send_email"]
+    documented = re.findall(r"`([\w.-]+)`", shipped("docs/topics.md").read_text())
+    assert {topic.name for topic in topics} - set(documented) == {"effects.send_email"}
+
+
+@pytest.mark.parametrize("name", ["audits", "state.router"])
+def test_retention_is_set_only_for_a_topic_that_has_one(name):
+    with pytest.raises(InputError, match="It takes: requests"):
+        Topics(load_settings(EXAMPLE_DESK, kafka={"retention": {name: "1d"}}))
+
+
+def test_keys_fall_where_aiokafka_puts_them():
+    from aiokafka.partitioner import DefaultPartitioner
+
+    every = list(range(12))
+    for key in (b"%016x" % (n * 7919) for n in range(200)):
+        assert murmur2(key, 12) == DefaultPartitioner()(key, every, every)
+
+
+def test_only_the_gateway_may_write_the_outbox_and_models_only_their_answers():
+    writes = {
+        (right["role"], right["name"].removeprefix("tidegate."))
+        for right in map(orjson.loads, acls("--json"))
+        if right["resource_type"] == "topic" and "Write" in right["operations"]
+    }
+    assert {role for role, topic in writes if topic == "outbox"} == {"gateway"}
+    assert {topic for role, topic in writes if role in ("draft", "decision")} == {"answers"}
+
+
+def test_acls_are_shell_commands_whatever_the_principal():
+    heading, *commands = acls("service.send_email", "--principal", "User:CN={role}, O=It's us")
+    assert heading == "# service.send_email"
+    words = shlex.split(commands[0])
+    assert words[words.index("--allow-principal") + 1] == "User:CN=service.send_email, O=It's us"
+    assert words[-5:] == ["--operation", "Read", "--topic", "tidegate.effects.send_email", "$@"]
+
+
+def test_check_names_what_is_wrong_and_apply_mends_it_without_cutting_retention(bench):
+    alter(bench, "requests", {"message.timestamp.type": "CreateTime"})
+    alter(bench, "state.gateway", {"cleanup.policy": "compact,delete"})
+    alter(bench, "audit", {"retention.ms": "-1"})
+    cluster = Cluster(bench.settings)
+    cluster.admin.delete_topics([name := bench.topics.name("results")])[name].result()
+    bench.until(lambda: not hasattr(cluster.describe(["results"])["results"], "partitions"))
+    missing, timestamps, cleanup = problems(bench.settings)
+    assert "results is missing" in missing
+    assert "requests has message.timestamp.type=CreateTime, and needs LogAppendTime" in timestamps
+    assert "state.gateway has cleanup.policy=compact,delete" in cleanup
+
+    done = {bench.topics.bare(a.topic): a.action for a in apply(bench.settings)}
+    changed = {topic: action for topic, action in done.items() if action != "unchanged"}
+    assert changed == {"requests": "updated", "results": "created", "state.gateway": "updated"}
+    bench.until(lambda: problems(bench.settings) == [])
+
+    bench.configure(kafka={"retention": {"audit": "2d"}})
+    assert [a.changed for a in apply(bench.settings) if a.changed] == [
+        {"retention.ms": "172800000"}
+    ]
+    bench.configure(kafka={"partitions": 8})
+    with pytest.raises(TidegateError, match="keyed for 1 partitions"):
+        apply(bench.settings)
+
+
+def test_check_names_replication_too_weak_for_the_guarantee(bench):
+    if Cluster(bench.settings).brokers > 1:
+        pytest.skip("It needs topics with one replica.")
+    alter(bench, "outbox", {"unclean.leader.election.enable": "true"})
+    bench.configure(kafka={"replication": 3})
+    found = "\n".join(problems(bench.settings))
+    assert "outbox has a replication factor of 1 and needs 3" in found
+    assert "outbox has min.insync.replicas=1 and needs 2" in found
+    assert "outbox has unclean.leader.election.enable=true" in found
