@@ -130,3 +130,8 @@ draft:
       shop:
         path: documents/shop
         description: Shipping costs, delivery countries, payment methods and opening hours.
+
+evaluation:
+  data: evaluation/requests.jsonl
+  outputs:
+    get_order: {status: shipped, item: Desk lamp, total_cents: 4900}

@@ -1,0 +1,1 @@
+"""The experiment behind `tidegate eval`. The command and its results.json are the interface."""
