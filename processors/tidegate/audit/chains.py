@@ -106,7 +106,7 @@ def _against(log: Log, head: Head, report: Report) -> tuple[str, str] | None:
     if not scope.filter:
         if head.task not in scope.trimmed or (first is not None and first < head.sequence):
             return "cut", "The saved head is gone: the chain was cut, or this copy is older."
-        age = head.at and (scope.taken_at - head.at).total_seconds()
+        age = (scope.taken_at - head.at).total_seconds() if head.at else None
         if age is not None and age < (scope.retention_seconds or float("inf")):
             return "cut", "The saved head was deleted before the audit topic's retention ran out."
     report.unchecked["saved_head"] += 1

@@ -55,7 +55,8 @@ def _difference(stage: str, entry: VerdictEntry, policy: Policy) -> str | None:
     if entry.policy_version != policy.version:
         return f"It names policy version {entry.policy_version}, which is {policy.version}."
     judgement = policy.judge(entry.facts, entry.at)
-    derived = judgement.ruling, judgement.reason and judgement.reason.code, list(judgement.rules)
+    code = judgement.reason.code if judgement.reason else None
+    derived = judgement.ruling, code, list(judgement.rules)
     if derived != (entry.ruling, entry.code, entry.rules):
         return (
             f"It says {_words(entry.ruling, entry.code, entry.rules)}, "

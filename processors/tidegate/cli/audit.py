@@ -216,7 +216,7 @@ def _moment(option: str, text: str | None) -> datetime | None:
             age = TypeAdapter(Duration).validate_python(text)
         except ValidationError:
             raise InputError(f"{option} {text!r} is not {_TIMES}.") from None
-        return datetime.now(UTC) - age  # type: ignore[no-any-return]
+        return datetime.now(UTC) - age
     if moment.tzinfo is None and len(text.strip()) > len("2026-03-01"):
         raise InputError(f"{option} {text!r} has no zone. Add Z for UTC, or an offset: +01:00.")
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
