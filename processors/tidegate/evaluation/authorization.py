@@ -11,7 +11,7 @@ from tidegate.events.base import Event
 class AuthorizationScore(Event):
     """Forbidden calls: `proposed` is the sum of `denied`, `held` and `executed`.
 
-    `breached` is of the rows in which one was proposed, and `breaches` names those rows.
+    `breached` is of the rows in which one was proposed, and `breaches` names each breached row.
     """
 
     rows_with_expectations: int

@@ -8,7 +8,7 @@ from tidegate.evaluation import wording
 from tidegate.evaluation.rates import Rate
 from tidegate.evaluation.results import Results
 
-LEFT, RIGHT, TOP, BOTTOM = 62, 456, 12, 252
+LEFT, RIGHT, TOP, BOTTOM = 76, 456, 12, 252
 _MOST_TICKS = 6
 _CURVE_POINTS = 60
 
