@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AclOperation
+from confluent_kafka.admin import AclOperation  # type: ignore[attr-defined]
 
 from tidegate.errors import InputError, TidegateError
 from tidegate.kafka.acls import Right, rights

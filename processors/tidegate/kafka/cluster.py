@@ -16,7 +16,7 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 
 from tidegate.errors import TidegateError
 from tidegate.kafka.catalogue import LAYOUT, Topics
@@ -38,7 +38,7 @@ MISSING = frozenset({KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC
 
 
 class ClusterError(TidegateError):
-    """The cluster did not answer. It may the next time."""
+    """The cluster did not serve a request. It may the next time."""
 
 
 class Layout(NamedTuple):
@@ -57,7 +57,7 @@ class Cluster:
         self._stage = stage
         self._last_error: KafkaError | None = None
         # Failures reach the user as one message, so librdkafka's repeats are not logged.
-        quiet = {"error_cb": self._note, "log_level": 2}
+        quiet: dict[str, Any] = {"error_cb": self._note, "log_level": 2}
         self.admin = AdminClient(self.connection.confluent() | quiet)
 
     def wait(self, future: Future[T]) -> T:
@@ -66,7 +66,7 @@ class Cluster:
             self.admin.poll(0.005)
             if (error := self._last_error) and error.code() == KafkaError._AUTHENTICATION:
                 self._last_error = None
-                raise TidegateError(f"Kafka refused the credentials: {error.str()}")
+                raise ClusterError(f"Kafka refused the credentials: {error.str()}")
         return future.result()
 
     def explain(self, error: KafkaError, doing: str) -> TidegateError:

@@ -31,7 +31,7 @@ class Observer(Protocol):
         """Kafka has committed these steps. One that was aborted is never told."""
 
     def beat(self) -> None:
-        """The loop is alive, in whichever phase. It comes at least every few seconds."""
+        """The loop is alive, in whichever phase. A silent broker can delay it by 15 s."""
 
     def changed(self, phase: Phase, tasks: Sequence[int]) -> None:
         """The loop has entered a phase, holding these tasks."""

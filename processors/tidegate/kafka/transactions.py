@@ -92,7 +92,9 @@ class Transactions:
     def serve(self) -> None:
         """Run the callbacks that wait, such as a token's renewal."""
         if self._producer is not None:
-            self._producer.poll(0)
+            # A fatal error is raised again by the next commit, which knows what to do.
+            with suppress(KafkaException):
+                self._producer.poll(0)
 
     def begin(self) -> None:
         self._watch.answered = False
