@@ -13,7 +13,7 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
-from opentelemetry.sdk.trace.sampling import Sampler
+from opentelemetry.sdk.trace.sampling import Decision, Sampler
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import (
     Link,
@@ -65,7 +65,9 @@ class Traces:
             trace_id, flags = carried[3:35], producer.trace_flags & TraceFlags.RANDOM_TRACE_ID
             parent = set_span_in_context(NonRecordingSpan(producer), _NO_PARENT)
         result = self._sampler.should_sample(parent, int(trace_id, 16), "process")
-        return f"00-{trace_id}-{digits[32:48]}-{flags | result.decision.is_sampled():02x}"
+        if result.decision is Decision.RECORD_AND_SAMPLE:
+            flags |= TraceFlags.SAMPLED
+        return f"00-{trace_id}-{digits[32:48]}-{flags:02x}"
 
     def first_span(
         self, own: str, producer: str | None, name: str, times: Times, attributes: Attributes
