@@ -245,3 +245,8 @@ async def test_a_header_name_that_is_not_utf8_is_a_dead_letter_and_intake_moves_
     bench.run(Intake(bench.settings, Codec()))
     assert bench.first("admitted").source.offset == 1
     assert bench.first("dead-letters").reason.code == "invalid_header"
+
+
+def test_an_idle_loop_waits_in_its_poll_with_or_without_a_store(bench):
+    for worker in (bench.run(), bench.run(Intake(bench.settings, Codec()))):
+        bench.until(lambda loop=worker.loop: loop._patience() > 0.1)

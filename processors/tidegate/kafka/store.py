@@ -36,6 +36,7 @@ _MB = 1024 * 1024
 # ahead, and the next starts where it ended.
 _LOOKAHEAD = timedelta(seconds=5)
 _AFTER_ALL = b"\xff"
+_NEVER = b"\xff" * 8
 
 
 class Checkpoint(NamedTuple):
@@ -90,7 +91,7 @@ class TaskState:
 
     def __init__(self, task: Task, store: Store | None) -> None:
         self.task = task
-        self.next_due = NO_DUE if store else _AFTER_ALL
+        self.next_due = NO_DUE if store else _NEVER
         """No timer is due before this stamp."""
         self._db: Any = store.db if store else {}
         self._prefix = _prefix(task.number)
