@@ -318,6 +318,26 @@ def test_a_dead_letter_is_listed_and_redriven_but_not_by_a_mere_reader(company):
     assert company.final("late").principal_id == "agent-4"
 
 
+def test_a_partition_moves_on_past_bad_records(company):
+    customer = company.bearer("cust-17", "customer")
+    properties = {"compression.type": "gzip", "message.max.bytes": 10_000_000}
+    producer = Producer(Connection(company.settings_of("producer")).confluent() | properties)
+    good = json.dumps({"request_id": "after", "text": "Hi"})
+    for value, headers in [
+        (None, {}),
+        # Compressed, it passes the broker's limit.
+        (json.dumps({"request_id": "huge", "text": "a" * 5_000_000}), customer),
+        (json.dumps({"request_id": "long", "text": "a" * 900_000}), customer),
+        (good, customer | {"note": b"\xff\xfe"}),
+    ]:
+        producer.produce(company.topics.name("requests"), value, b"bad", 0, headers=headers)
+    assert not producer.flush(PATIENCE)
+    assert company.final("after").status == "completed"
+    assert company.final("long").reason.code == "too_large"
+    codes = {letter.reason.code for letter in company.settled("dead-letters", key=b"bad")}
+    assert codes == {"empty_record", "too_large"}
+
+
 def test_check_names_each_missing_right(company):
     assert problems(company.settings) == []
     gone = {
