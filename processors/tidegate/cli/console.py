@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import signal
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -9,7 +11,6 @@ import uvloop
 
 from tidegate.cli.options import Config
 from tidegate.console import DEMO_PRINCIPALS, serve
-from tidegate.processes import until_stopped
 from tidegate.settings import Settings, load_settings
 
 app = typer.Typer(add_completion=False)
@@ -34,11 +35,15 @@ def console(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     # The console reports a lost broker once, where aiokafka would at every retry.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    with until_stopped():
+    with suppress(asyncio.CancelledError):
         uvloop.run(_serve(settings, host, port, demo))
 
 
 async def _serve(settings: Settings, host: str | None, port: int | None, demo: bool) -> None:
+    task = asyncio.current_task()
+    assert task is not None
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     principals = DEMO_PRINCIPALS if demo else None
     async with serve(settings, host=host, port=port, demo_principals=principals) as url:
         typer.echo(f"The console is at {url}", err=True)

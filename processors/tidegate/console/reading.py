@@ -128,7 +128,8 @@ class Reader:
         self._stalled.add(what)
 
     def _take(self, record: Record[Any]) -> None:
-        board, event, problem = self._board, record.event, record.problem
+        board, problem = self._board, record.problem
+        event: Any = record.event
         if problem is None:
             try:
                 match record.topic:
