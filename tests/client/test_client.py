@@ -1,5 +1,7 @@
 import asyncio
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from confluent_kafka import Producer
@@ -185,3 +187,11 @@ def test_missing_topics_and_a_missing_broker_are_named(desk):
         settings = desk.settings.model_copy(update=change)
         with Client(settings) as client, pytest.raises(BrokerError, match=message):
             client.request(refund("lost", 1))
+
+
+def test_the_manuals_first_example_prints_what_it_says(desk, monkeypatch, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "client.md").read_text()
+    code = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
+    monkeypatch.setenv("TIDEGATE_CONFIG", str(desk.config))
+    exec(code)
+    assert capsys.readouterr().out.split() == re.findall(r"# (\w+)", code)

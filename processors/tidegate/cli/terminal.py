@@ -1,6 +1,7 @@
 """Printing what others wrote. Their text stays text: it cannot move the cursor or forge a line."""
 
 import json
+import sys
 import unicodedata
 from datetime import datetime
 from typing import Any
@@ -36,7 +37,9 @@ def print_card(title: str, rows: list[tuple[str, object]]) -> None:
     for label, value in rows:
         for number, line in enumerate(str(value).split("\n") if value else ()):
             lines.append(f"  {'' if number else label:<{_LABEL_WIDTH}} {safe(line)}")
-    typer.echo("\n".join(lines))
+    # A narrow terminal encoding must not cost the result of something that has run.
+    encoding = sys.stdout.encoding
+    typer.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def compact(value: Any) -> str:
@@ -44,11 +47,11 @@ def compact(value: Any) -> str:
 
 
 def _why(reason: Reason | None) -> str | None:
-    return reason and f"{reason.message} ({reason.code})"
+    return f"{reason.message} ({reason.code})" if reason else None
 
 
 def _when(moment: datetime | None) -> str | None:
-    return moment and moment.strftime("%Y-%m-%d %H:%M:%S %Z")
+    return moment.strftime("%Y-%m-%d %H:%M:%S %Z") if moment else None
 
 
 def _who(principal_id: str | None, tenant: str | None) -> str | None:

@@ -18,6 +18,7 @@ class Submission:
         self.envelope = envelope.model_copy(update={"metadata": envelope.metadata | {MARK: mark}})
         self.latest: Result | None = None
         self._mark = mark
+        self._requester: tuple[str | None, str | None] | None = None
 
     def take(self, result: Result) -> Result | None:
         """Note a result that has this request id. Returns it, unmarked, if it is this one's."""
