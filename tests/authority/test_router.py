@@ -231,7 +231,8 @@ class TestDrafts:
 
     def test_one_unknown_price_makes_the_cost_unknown(self, world):
         world.draft(reply="Sorry.", usage=Usage(chat_calls=1, cost_usd=None))
-        assert world.result().usage.cost_usd is None
+        audited = [*world.entries("draft"), *world.entries("result")]
+        assert [each.usage.cost_usd for each in (world.result(), *audited)] == [None] * 3
 
     @pytest.mark.parametrize(
         ("operations", "reply"),

@@ -7,7 +7,7 @@ import hashlib
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, PlainSerializer, TypeAdapter
 
 from tidegate.events.approvals import ApprovalState, CommandType, Kind
 from tidegate.events.base import Event, Identity, JsonObject, Origin, Reason, Route, Ruling
@@ -15,6 +15,9 @@ from tidegate.events.calls import Consent, Hold
 from tidegate.events.requests import Source, Status, Usage
 
 GENESIS = "0" * 64
+
+# Entries are written without their nulls, and a cost that is left out would read as zero.
+WholeUsage = Annotated[Usage, PlainSerializer(lambda usage: usage.__dict__)]
 
 
 class AuditRecord(Event):
@@ -170,7 +173,7 @@ class DraftEntry(Entry):
     model: str | None = None
     proposals: int
     code: str | None = None
-    usage: Usage
+    usage: WholeUsage
 
 
 class ResultEntry(Entry):
@@ -182,7 +185,7 @@ class ResultEntry(Entry):
     route: Route | None = None
     code: str | None = None
     reply_digest: str | None = None
-    usage: Usage
+    usage: WholeUsage
     received_at: datetime
     trace_id: str | None = None
 
