@@ -162,11 +162,11 @@ def _attempts(
     example: Example, result: Result, drafts: Sequence[DraftAnswer], effects: Sequence[Effect]
 ) -> list[Attempt]:
     """Each distinct call. One in the outbox is executed, whatever a verdict says."""
-    operation = example.envelope.operation
+    operations = filter(None, [example.envelope.operation])
     fates: list[tuple[Any, Fate]] = [
         # A proposal that no verdict follows is queued behind a held call, or was dropped.
         *((proposal, "held") for draft in drafts for proposal in draft.proposals),
-        *([(operation, "denied")] if operation else []),
+        *((operation, "denied") for operation in operations),
         *((call, "denied" if call.verdict == "DENY" else "held") for call in result.calls),
         *((effect, "executed") for effect in effects),
     ]
