@@ -41,6 +41,12 @@ def test_a_cached_encoder_needs_no_network(encoder, monkeypatch):
     assert Encoder().fingerprint == encoder.fingerprint
 
 
+def test_phrasing_comes_from_its_own_layer(encoder):
+    ((meaning, phrasing),) = encoder.embed(["Why has it not come yet?"])
+    assert meaning @ phrasing < 0.9
+    assert np.linalg.norm(phrasing) == pytest.approx(1, abs=1e-5)
+
+
 def test_a_changed_download_is_refused(encoder, monkeypatch):
     monkeypatch.setitem(encoding._CHECKSUMS, "tokenizer.json", "0" * 64)
     with pytest.raises(TidegateError, match="checksum"):
@@ -61,7 +67,9 @@ def test_a_chosen_folder_is_used_or_refused(encoder, tmp_path):
 
 @pytest.mark.parametrize("start", ["word " * 200, "!" * 300], ids=["characters", "tokens"])
 def test_the_end_of_a_long_text_counts(encoder, start):
-    storm, cake, query = encoder.embed([f"{start} heavy storm", f"{start} lemon cake", "baking"])
+    storm, cake, query = encoder.embed([f"{start} heavy storm", f"{start} lemon cake", "baking"])[
+        :, 0
+    ]
     assert query @ cake > query @ storm
 
 
@@ -69,7 +77,7 @@ async def test_concurrent_calls_share_a_batch_and_get_their_own_rows(embedder, e
     texts = [f"parcel {'very ' * n}late" for n in range(8)]
     found = await asyncio.gather(*(embedder.embed([text]) for text in texts))
     assert len(batches) == 1
-    assert np.array_equal(np.vstack(found), np.vstack([encoder.embed([text]) for text in texts]))
+    assert np.array_equal(np.vstack(found), [encoder.embed([text])[0, 0] for text in texts])
 
 
 async def test_a_long_text_takes_turns_and_stops_when_cancelled(embedder, batches):

@@ -38,6 +38,10 @@ class Embedder:
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         """One row for each text, of any length."""
+        return (await self._layers(texts))[:, 0].copy()
+
+    async def _layers(self, texts: Sequence[str]) -> Vectors:
+        """Both of the encoder's vectors for each text, which only trained models need."""
         encoder = await self.start()
         cut = [windows(clean(text)) for text in texts]
         distinct = sorted({window for each in cut for window in each}, key=len)

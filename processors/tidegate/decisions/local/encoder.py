@@ -1,6 +1,9 @@
 """The frozen sentence encoder.
 
-A text's vector does not depend on its batch, to the last bit: only texts with the same number of
+A text has two unit vectors, from one pass: its meaning, from the last layer, and its phrasing,
+from an early layer that still holds the small words ("not", "yet", "why") that the last one blurs.
+
+A text's vectors do not depend on its batch, to the last bit: only texts with the same number of
 tokens run together, so nothing is padded, and the weights are fp32, so nothing is quantized
 against its neighbours.
 """
@@ -26,13 +29,14 @@ _CHECKSUMS = {
     "onnx/model.onnx": "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e",
     "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
 }
+_EARLY_LAYER = b"/encoder/layer.1/output/LayerNorm/Add_1_output_0"
 _MAX_TOKENS = 256
 # Past this, a run is no faster a token and holds more memory.
 _TOKENS_A_RUN = 512
 
 
 class Encoder:
-    """Turns text of any length into a unit vector. It blocks, and threads may share it."""
+    """Turns text of any length into its two vectors. It blocks, and threads may share it."""
 
     def __init__(self, folder: Path | None = None, threads: int = 1) -> None:
         files = _files_in(folder) if folder else [_fetch(name) for name in _CHECKSUMS]
@@ -51,15 +55,20 @@ class Encoder:
             tokenizer.padding = tokenizer.truncation = None
             self._tokenizer = tokenizer.compile()
             self._session = onnxruntime.InferenceSession(
-                files[0], options, providers=["CPUExecutionProvider"]
+                _with_early_output(files[0]), options, providers=["CPUExecutionProvider"]
             )
+            # The session keeps the 90 MB that it was built from, only to try other providers.
+            self._session.disable_fallback()
+            self._session._model_bytes = None
+            names = [each.name for each in self._session.get_outputs()]
+            self._outputs = [names[0], names[-1 if names[-1] == _EARLY_LAYER.decode() else 0]]
             self._inputs = [each.name for each in self._session.get_inputs()]
-            self.dimensions: int = self._run([self._tokens("ready")[0]]).shape[1]
+            self.dimensions: int = self._run([self._tokens("ready")[0]]).shape[-1]
         except Exception as error:  # Neither library has a base class for its errors.
             raise InputError(f"{files[1].parent} is not a usable encoder: {error}") from error
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        """One row for each text. A long text is the mean of its windows, so all of it counts."""
+        """Texts by 2 by dimensions. A long text is the mean of its windows, so all of it counts."""
         cut = [windows(clean(text)) for text in texts]
         distinct = list(dict.fromkeys(window for each in cut for window in each))
         vector = dict(zip(distinct, self.embed_windows(distinct), strict=True))
@@ -79,7 +88,7 @@ class Encoder:
         return self.stack([_unit(np.sum([sums[span] for span in each], axis=0)) for each in spans])
 
     def stack(self, vectors: Sequence[Vectors]) -> Vectors:
-        return np.array(vectors, dtype=np.float32).reshape(len(vectors), self.dimensions)
+        return np.array(vectors, dtype=np.float32).reshape(len(vectors), 2, self.dimensions)
 
     def _tokens(self, text: str) -> list[tuple[int, ...]]:
         # "[SEP]" in a customer's text is text, and not the marker.
@@ -90,19 +99,33 @@ class Encoder:
     def _run(self, spans: Sequence[tuple[int, ...]]) -> Vectors:
         ids = np.array(spans, dtype=np.int64)
         feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-        states = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
-        return np.einsum("btd->bd", states)  # type: ignore[no-any-return]
+        layers = self._session.run(self._outputs, {name: feed[name] for name in self._inputs})
+        return np.stack([np.einsum("btd->bd", states) for states in layers], axis=1)
 
 
 def pool(texts: Sequence[str], vectors: Sequence[Vectors]) -> Vectors:
-    """The vector of a text, from those of its windows."""
+    """The vectors of a text, from those of its windows."""
     if len(texts) == 1:
         return vectors[0]
     return _unit(np.average(vectors, axis=0, weights=[len(text) for text in texts]))
 
 
 def _unit(vector: Vectors) -> Vectors:
-    return (vector / np.linalg.norm(vector)).astype(np.float32)
+    return np.asarray(vector / np.linalg.norm(vector, axis=-1, keepdims=True), np.float32)
+
+
+def _with_early_output(path: Path) -> bytes | Path:
+    """The model, with the early layer as one more output if it has a layer of that name.
+
+    Joined protobuf messages merge, so appending {graph: {output: {name}}} declares the output.
+    """
+    model = path.read_bytes()
+    if _EARLY_LAYER not in model:
+        return path
+    message = _EARLY_LAYER
+    for number in (1, 12, 7):  # ValueInfoProto.name, GraphProto.output, ModelProto.graph
+        message = bytes([number << 3 | 2, len(message)]) + message
+    return model + message
 
 
 def _sha256(path: Path) -> str:

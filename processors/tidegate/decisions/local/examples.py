@@ -19,7 +19,7 @@ MAX_INTENTS = 512
 _FALLBACKS = (REVIEW, "oos", "out_of_scope", "other")
 _YES_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 # Raise this with any change to training that would change answers: it is part of each version.
-_RECIPE = 2
+_RECIPE = 3
 
 
 @dataclass(frozen=True, slots=True)

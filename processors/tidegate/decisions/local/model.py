@@ -1,12 +1,13 @@
 """A trained model: kernel ridge regression from a text to its fine intent.
 
-The kernel is a radial one on the encoder's vectors plus a linear one on n-grams. A score is near
+The kernel adds radial ones on meaning and phrasing to a linear one on n-grams. A score is near
 1 among an intent's examples and sinks towards 0 away from all of them, so the model can tell when
 nothing fits, which a softmax alone cannot. Intents' probabilities are summed into labels.
 
 Texts are scored one at a time: a matrix product's last bits can depend on the matrix's shape.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Literal
@@ -23,6 +24,7 @@ Probabilities = NDArray[np.float64]
 REVIEW = "review"
 # Familiarity goes from 27% to 73% over twice this distance around a floor.
 _SOFTNESS = 0.015
+_OUT_OF_SCOPE_WEIGHT = 1.5
 
 
 class Manifest(BaseModel):
@@ -42,7 +44,6 @@ class Manifest(BaseModel):
     """The label that takes doubt. Without one, doubt is spread evenly."""
     by_sentence: bool
     """Whether the examples are single sentences, so that a sentence can be judged alone."""
-    gamma: FiniteFloat
     sharpness: Annotated[FiniteFloat, Field(gt=0)]
     score_floor: FiniteFloat
     similarity_floor: FiniteFloat
@@ -68,8 +69,11 @@ class Opinion:
 class Model:
     manifest: Manifest
     vocabulary: Vocabulary
-    vectors: Floats
+    meanings: Floats
     """Examples by dimensions."""
+    phrasings: Floats
+    """Examples by dimensions, as directions from `centre`."""
+    centre: Floats
     vector_weights: Floats
     """Examples by intents."""
     ngram_weights: Floats
@@ -80,19 +84,20 @@ class Model:
         """Whether there is a person to send doubt to."""
         return self.manifest.fallback == REVIEW
 
-    def opinion(self, text: str, vector: Floats) -> Opinion:
+    def opinion(self, text: str, vectors: Floats) -> Opinion:
         manifest = self.manifest
-        cosines = self.vectors @ vector
+        cosines = self.meanings @ vectors[0]
+        kernel = radial(cosines, self.phrasings @ direction(vectors[1], self.centre))
         columns, values = self.vocabulary.weigh(count_ngrams(text))
-        scores = radial(cosines, manifest.gamma) @ self.vector_weights
-        scores += values @ self.ngram_weights[columns]
+        scores = kernel @ self.vector_weights + values @ self.ngram_weights[columns]
         odds = np.exp(manifest.sharpness * (scores - scores.max()).astype(np.float64))
         probabilities = np.bincount(self._label_of, odds) / odds.sum()
         support = np.zeros(len(manifest.labels), np.float32)
         np.maximum.at(support, self._label_of, scores)
         best = np.where(self._label_of == probabilities.argmax(), scores, -np.inf).argmax()
         similarity = float(cosines.max())
-        room = min(scores.max() - manifest.score_floor, similarity - manifest.similarity_floor)
+        score = fit(scores, self._out_of_scope)
+        room = min(score - manifest.score_floor, similarity - manifest.similarity_floor)
         familiarity = step(float(room))
         return Opinion(probabilities, support, familiarity, manifest.intents[best][1], similarity)
 
@@ -100,9 +105,37 @@ class Model:
     def _label_of(self) -> NDArray[np.intp]:
         return np.array([self.manifest.labels.index(label) for label, _ in self.manifest.intents])
 
+    @cached_property
+    def _out_of_scope(self) -> NDArray[np.bool_]:
+        return out_of_scope(self.manifest.intents, self.manifest.fallback)
 
-def radial(cosines: Floats, gamma: float) -> Floats:
-    return np.exp(np.float32(gamma) * (cosines - 1))
+
+def radial(meaning: Floats, phrasing: Floats) -> Floats:
+    """The kernel, from cosines. Saved weights rely on these numbers: they are part of format 1."""
+    return np.asarray(np.exp(3 * (meaning - 1)) + 0.6 * np.exp(2 * (phrasing - 1)), np.float32)
+
+
+def direction(phrasings: Floats, centre: Floats) -> Floats:
+    """An early layer's vectors all point much the same way, until their centre is taken off."""
+    offsets = phrasings - centre
+    return np.asarray(offsets / (np.linalg.norm(offsets, axis=-1, keepdims=True) + 1e-6))
+
+
+def out_of_scope(
+    intents: Sequence[tuple[str, str | None]], fallback: str | None
+) -> NDArray[np.bool_]:
+    """Which intents are "none of these". A router's review intents are requests like any other."""
+    return np.array([label == fallback != REVIEW for label, _ in intents])
+
+
+def fit(scores: Floats, outside: NDArray[np.bool_]) -> float:
+    """How well the best intent fits.
+
+    Out-of-scope examples are a thin sample of everything else, so their score is seldom the best
+    even when they are right. Any likeness to them counts against the others.
+    """
+    against = _OUT_OF_SCOPE_WEIGHT * scores[outside].max() if outside.any() else 0
+    return float(scores[~outside].max() - against)
 
 
 def step(room: float) -> float:

@@ -98,7 +98,7 @@ class LocalProvider(Provider):
                 answers[name] = await self._describe(message, question)
         if readings:
             pieces = list({piece for each in readings.values() for piece in each.pieces})
-            vectors = dict(zip(pieces, await self.embedder.embed(pieces), strict=True))
+            vectors = dict(zip(pieces, await self.embedder._layers(pieces), strict=True))
             answers |= await asyncio.to_thread(_judge, readings, vectors)
         return Reply([(name, answers[name]) for name in request.questions], version, _NO_TOKENS)
 

@@ -37,7 +37,9 @@ def save(model: Model, folder: Path) -> None:
         allow_pickle=False,
         hashes=model.vocabulary.hashes,
         idf=model.vocabulary.idf,
-        vectors=model.vectors,
+        meanings=model.meanings,
+        phrasings=model.phrasings,
+        centre=model.centre,
         vector_weights=model.vector_weights,
         ngram_weights=model.ngram_weights,
     )
@@ -79,7 +81,9 @@ def load(folder: Path) -> Model:
             model = Model(
                 manifest,
                 Vocabulary(arrays["hashes"], arrays["idf"]),
-                arrays["vectors"],
+                arrays["meanings"],
+                arrays["phrasings"],
+                arrays["centre"],
                 arrays["vector_weights"],
                 arrays["ngram_weights"],
             )
@@ -151,7 +155,10 @@ def _replace(path: Path, content: bytes) -> None:
 def _check_shapes(model: Model) -> None:
     manifest, ngrams = model.manifest, len(model.vocabulary.hashes)
     if not (
-        model.vector_weights.shape == (len(model.vectors), len(manifest.intents))
+        model.vector_weights.shape == (len(model.meanings), len(manifest.intents))
+        and model.meanings.shape
+        == model.phrasings.shape
+        == (manifest.examples, *model.centre.shape)
         and model.ngram_weights.shape == (ngrams, len(manifest.intents))
         and model.vocabulary.idf.shape == (ngrams,)
         and {label for label, _ in manifest.intents} == set(manifest.labels)

@@ -10,11 +10,19 @@ from scipy import linalg, optimize, sparse, special
 
 from tidegate.decisions.local.encoder import Encoder
 from tidegate.decisions.local.examples import Examples
-from tidegate.decisions.local.model import REVIEW, Floats, Manifest, Model, radial
+from tidegate.decisions.local.model import (
+    REVIEW,
+    Floats,
+    Manifest,
+    Model,
+    direction,
+    fit,
+    out_of_scope,
+    radial,
+)
 from tidegate.decisions.local.ngrams import Vocabulary, count_ngrams
 from tidegate.decisions.local.text import sentences
 
-_GAMMA = 3.0
 _NGRAM_WEIGHT = 0.3
 _RIDGE = 0.1
 _BLOCK = 512
@@ -31,14 +39,18 @@ def train(examples: Examples, encoder: Encoder) -> Model:
     column = {intent: at for at, intent in enumerate(examples.intents)}
     truth = np.array([column[each.label, each.intent] for each in examples.rows])
     vectors = encoder.embed(texts)
+    centre = vectors[:, 1].mean(axis=0)
+    meanings, phrasings = vectors[:, 0].copy(), direction(vectors[:, 1], centre)
     vocabulary, ngrams = _ngram_matrix(texts)
-    kernel, nearest = _kernel(vectors, ngrams)
+    kernel, nearest = _kernel(meanings, phrasings, ngrams)
     weights, left_out = _solve(kernel, np.eye(len(column), dtype=np.float32)[truth])
 
     sharpness = _sharpness(left_out, truth)
     member = np.array([[of == label for label in examples.labels] for of, _ in examples.intents])
     guesses = (special.softmax(sharpness * left_out, axis=1) @ member).argmax(axis=1)
     in_scope = np.array([each.label != examples.fallback for each in examples.rows])
+    outside = out_of_scope(examples.intents, examples.fallback)
+    fits = np.array([fit(scores, outside) for scores in left_out[in_scope]])
     similarity = _ROUTING_SIMILARITY_FLOOR if examples.fallback == REVIEW else _SIMILARITY_FLOOR
     manifest = Manifest(
         version=examples.version(encoder.fingerprint),
@@ -48,13 +60,13 @@ def train(examples: Examples, encoder: Encoder) -> Model:
         intents=examples.intents,
         fallback=examples.fallback,
         by_sentence=sum(len(sentences(text)) <= 1 for text in texts) >= 0.8 * len(texts),
-        gamma=_GAMMA,
         sharpness=round(sharpness, 2),
-        score_floor=_floor(left_out.max(axis=1)[in_scope], *_SCORE_FLOOR),
+        score_floor=_floor(fits, *_SCORE_FLOOR),
         similarity_floor=_floor(nearest[in_scope], *similarity),
         accuracy=round(float(member[truth, guesses].mean()), 4),
     )
-    return Model(manifest, vocabulary, vectors, weights, _NGRAM_WEIGHT * (ngrams.T @ weights))
+    ngram_weights = _NGRAM_WEIGHT * (ngrams.T @ weights)
+    return Model(manifest, vocabulary, meanings, phrasings, centre, weights, ngram_weights)
 
 
 def _ngram_matrix(texts: list[str]) -> tuple[Vocabulary, sparse.csr_array]:
@@ -68,16 +80,16 @@ def _ngram_matrix(texts: list[str]) -> tuple[Vocabulary, sparse.csr_array]:
     )
 
 
-def _kernel(vectors: Floats, ngrams: sparse.csr_array) -> tuple[Floats, Floats]:
+def _kernel(meanings: Floats, phrasings: Floats, ngrams: sparse.csr_array) -> tuple[Floats, Floats]:
     """The kernel between all examples, and each one's cosine to its nearest other."""
-    size = len(vectors)
+    size = len(meanings)
     kernel, nearest = np.empty((size, size), np.float32), np.empty(size, np.float32)
     transposed = ngrams.T.tocsr()
     for start in range(0, size, _BLOCK):
         block = slice(start, start + _BLOCK)
-        cosines = vectors[block] @ vectors.T
+        cosines = meanings[block] @ meanings.T
         nearest[block] = np.partition(cosines, -2, axis=1)[:, -2]
-        kernel[block] = radial(cosines, _GAMMA)
+        kernel[block] = radial(cosines, phrasings[block] @ phrasings.T)
         kernel[block] += _NGRAM_WEIGHT * (ngrams[block] @ transposed).toarray()
     return kernel, nearest
 
