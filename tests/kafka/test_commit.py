@@ -239,12 +239,14 @@ async def test_a_header_name_that_is_not_utf8_is_a_dead_letter_and_intake_moves_
         # No client writes such a name willingly.
         batch = producer.create_batch()
         batch._builder = _DefaultRecordBatchBuilderPy(2, 0, False, -1, -1, -1, 16_384)
-        batch.append(timestamp=1, key=None, value=envelope, headers=[(Latin1("é"), b"x")])
-        batch.append(timestamp=1, key=None, value=envelope)
+        # The sound records before it get the reading code specialised, as in a real worker.
+        for name in ["sound"] * 100 + [Latin1("é"), "sound"]:
+            batch.append(timestamp=1, key=None, value=envelope, headers=[(name, b"x")])
         await (await producer.send_batch(batch, bench.topics.name("requests"), partition=0))
     bench.run(Intake(bench.settings, Codec()))
-    assert bench.first("admitted").source.offset == 1
-    assert bench.first("dead-letters").reason.code == "invalid_header"
+    bench.until(lambda: len(bench.events("admitted")) == 101)
+    letter = bench.first("dead-letters")
+    assert (letter.origin.offset, letter.reason.code) == (100, "invalid_header")
 
 
 def test_an_idle_loop_waits_in_its_poll_with_or_without_a_store(bench):

@@ -1,6 +1,7 @@
 """Kafka's messages as a stage's events, and a step's records as Kafka's messages."""
 
 from datetime import UTC, datetime, timedelta
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message, murmur2
@@ -14,6 +15,10 @@ from tidegate.kafka.changelog import EPOCH
 from tidegate.stage import Received, Record, Step, TaskRefusedError
 
 _BAD_HEADER = Reason(code="invalid_header", message="The name of a header is not UTF-8.")
+# For such a name, confluent-kafka sets an exception and still returns a list that holds a NULL.
+# Once the interpreter has specialised a plain call it no longer checks for that, and the process
+# crashes on the list. A call made from C is always checked.
+_headers_of = methodcaller("headers")
 
 
 class Unreadable(NamedTuple):
@@ -42,7 +47,7 @@ class Records:
 
     def read(self, topic: str, message: Message) -> Event | Received | Unreadable:
         try:
-            headers: dict[str, Any] = dict(message.headers() or ())
+            headers: dict[str, Any] = dict(_headers_of(message) or ())
         except (UnicodeDecodeError, SystemError):  # The client wraps the one in the other.
             return Unreadable(_received(topic, message, {}), _BAD_HEADER)
         if self._stage == "intake":
