@@ -1,0 +1,56 @@
+"""The requests. Each has an id and an order of its own, so none reaches a limit."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import orjson
+
+PRINCIPALS = 1000
+AMOUNT = 2500
+HELD_AMOUNT = 25_000
+_LOOKUPS = (
+    "Where is my order {}?",
+    "Could you tell me the status of order {}?",
+    "Has my order {} been shipped yet?",
+    "When will order {} arrive?",
+)
+
+
+class Request(NamedTuple):
+    id: str
+    order_id: str
+    envelope: bytes
+
+
+def principal_of(number: int) -> str:
+    return f"agent-{number % PRINCIPALS}"
+
+
+def refund(number: int, amount: int = AMOUNT) -> Request:
+    arguments = {"order_id": str(number), "amount_cents": amount}
+    return _request(number, operation={"tool": "refund_order", "arguments": arguments})
+
+
+def lookup_text(number: int) -> str:
+    return _LOOKUPS[number % len(_LOOKUPS)].format(number)
+
+
+def _request(number: int, **content: Any) -> Request:
+    principal = {"id": principal_of(number), "roles": ["support"]}
+    envelope = {"request_id": f"r-{number}", "principal": principal} | content
+    return Request(f"r-{number}", str(number), orjson.dumps(envelope))
+
+
+class Work:
+    def __init__(self) -> None:
+        self._numbers = itertools.count(10_000_000)
+
+    def numbers(self, count: int) -> Iterator[int]:
+        return itertools.islice(self._numbers, count)
+
+    def refunds(self, count: int, amount: int = AMOUNT) -> list[Request]:
+        return [refund(number, amount) for number in self.numbers(count)]
+
+    def texts(self, count: int) -> list[Request]:
+        return [_request(number, text=lookup_text(number)) for number in self.numbers(count)]
