@@ -114,7 +114,7 @@ class Step:
 
     def get(self, key: str, kind: type[S]) -> S | None:
         value = self.read(key)
-        return None if value is None else kind.model_validate_json(value)
+        return None if value is None else kind.model_validate_json(value, extra="ignore")
 
     def put(self, key: str, value: Stored, due: datetime | None = None) -> None:
         self.write(key, value.__pydantic_serializer__.to_json(value), due)

@@ -10,6 +10,7 @@ from tests.support.world import (
     SUPERVISOR,
     World,
     cancel_shipment,
+    desk_with,
     refund,
 )
 from tidegate.events.calls import Resolution
@@ -149,7 +150,7 @@ def test_an_oversized_output_is_dropped_and_the_outcome_kept(world):
     world.request(operation=refund(100))
     world.end_job(output="x" * 2_000_000)
     (call,) = world.result().calls
-    assert (call.outcome, call.output, call.reason.code) == ("succeeded", None, "output_too_large")
+    assert (call.outcome, call.output, call.reason.code) == ("succeeded", None, "output_dropped")
 
 
 def test_an_event_tool_publishes_in_the_dispatchers_own_step(world):
@@ -253,3 +254,38 @@ class TestCancel:
         world.command("cancel", AGENT, request_id="r")
         world.end_job()
         assert (world.result().status, len(world.result().calls)) == ("cancelled", 1)
+
+
+def test_not_found_proves_nothing_once_the_target_may_have_forgotten_the_key(world):
+    world.request(operation=refund(100))
+    world.jobs.clear()
+    world.now += timedelta(hours=25)
+    assert {world.end_job("not_found").action for _ in range(8)} == {"ask"}
+    assert [result.status for result in world.results()] == ["unknown"]
+
+
+def test_a_promise_made_after_the_send_does_not_cover_it(world):
+    world.request(operation=cancel_shipment())
+    world.end_job("unknown")
+    world.deploy(*desk_with(tools={"cancel_shipment": {"promise": "honours_keys"}}))
+    assert (world.next_job(), world.result().status) == (None, "unknown")
+
+
+def test_calls_to_a_tool_that_was_removed_while_paused_fail_on_resume(world):
+    world.command("pause", SUPERVISOR, tool="cancel_shipment")
+    world.request(operation=cancel_shipment())
+    tools = {name: tool for name, tool in world.desk.tools.items() if name != "cancel_shipment"}
+    world.deploy(world.desk.model_copy(update={"tools": tools}), world.policy)
+    assert world.command("resume", SUPERVISOR, tool="cancel_shipmnet").reason.code == "unknown_tool"
+    assert world.command("resume", SUPERVISOR, tool="cancel_shipment").accepted
+    assert (world.result().status, world.result().reason.code) == ("failed", "unknown_tool")
+
+
+def test_a_draft_that_is_cancelled_after_its_write_says_so(world):
+    world.request(text="Hello")
+    world.route("draft")
+    world.draft(refund(100))
+    world.decide("approve", OTHER_AGENT)
+    world.command("cancel", AGENT, request_id="r")
+    world.end_job()
+    assert world.result().reason.code == "cancelled_after_effect"

@@ -223,3 +223,10 @@ class TestRollingDeploys:
             world.policy.hash,
             policy.hash,
         }
+
+
+def test_one_agent_cannot_approve_anothers_write(world):
+    first, second = ({"id": name, "roles": ["support", "agent"]} for name in ("bot-1", "bot-2"))
+    world.request(principal=first, operation=refund(100))
+    assert world.decide("approve", second).reason.code == "not_permitted"
+    assert (forge(world, second).code, world.records["outbox"]) == ("not_permitted", [])

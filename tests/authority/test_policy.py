@@ -91,6 +91,7 @@ def test_a_bad_rule_is_refused_with_its_file_line_and_cause(rule, cause):
     [
         ({"arguments": {"properties": {"amount_cents": {"minimum": -5}}}}, "minimum of 0"),
         ({"arguments": {"properties": {"order_id": {"pattern": "[0-9]+"}}}}, "one spelling"),
+        ({"arguments": {"properties": {"order_id": {"pattern": "1", "enum": [1]}}}}, "spelling"),
         ({"arguments": {"additionalProperties": True}}, "no additional properties"),
         ({"limits": {"each": {"window": "1h", "per": "principal"}}}, "no one task would see"),
         ({"timeout": 5}, "with its unit"),
@@ -122,6 +123,7 @@ def test_audit_holds_no_free_text():
     world.end_job(output={"echo": secret})
     world.request("b", operation={"tool": "add_note", "arguments": {secret: secret}})
     world.request("c", operation=refund(secret))
+    world.request("e", operation={"tool": secret})
     world.request("d", text=secret)
     world.route("review")
     world.decide("review", who, "d", reply=secret, note=secret)

@@ -263,7 +263,7 @@ def test_the_largest_request_still_fits_kafka_and_keeps_its_outcomes(world):
     assert 500_000 < max(sizes) < 1_000_000
     reads = [call for call in world.result().calls if call.tool == "get_order"]
     assert {call.outcome for call in reads} == {"succeeded"}
-    assert reads[-1].reason.code == "output_too_large"
+    assert reads[-1].reason.code == "output_dropped"
 
 
 class TestReviews:
@@ -311,3 +311,9 @@ class TestReviews:
         world.wait(days=7)
         last = world.records["approvals"][-1]
         assert (last.key, last.event) == (world.approval().approval_id, None)
+
+
+def test_a_wild_token_count_stops_nothing_and_leaves_the_cost_unknown(world):
+    world.request(text="Hello")
+    world.route("review", usage=Usage(decision_calls=1, input_tokens=2**64))
+    assert world.result().usage == Usage(decision_calls=1, cost_usd=None)

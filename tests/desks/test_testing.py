@@ -74,3 +74,9 @@ def test_the_manuals_example_runs(monkeypatch, tmp_path):
     names = {}
     exec(page.split("```python")[1].split("```")[0], names)
     assert names["pipeline"].result("r-1").status == "completed"
+
+
+def test_an_output_that_the_runner_drops_is_reported():
+    with Pipeline(EXAMPLE_DESK, tools={"refund_order": lambda _: "x" * 70_000}) as pipeline:
+        (call,) = pipeline.request(envelope(operation=refund(100))).calls
+    assert (call.outcome, call.output, call.reason.code) == ("succeeded", None, "output_dropped")

@@ -139,3 +139,17 @@ def test_aiokafka_rebuilds_an_inbox_from_compacted_approvals(bench):
 
     inbox = asyncio.run(asyncio.wait_for(read(), PATIENCE))
     assert [key for key, state in inbox.items() if state == "pending"] == ["open", "last"]
+
+
+def test_a_pause_overtakes_the_backlog_of_a_dispatcher_that_was_down(pipeline, shop):
+    pipeline.start("intake", "router", "gateway")
+    pipeline.send(*(refund(f"r-{n}", 1, str(100_000 + n)) for n in range(50)))
+    pipeline.until(lambda: len(pipeline.events("outbox")) == 50)
+    assert pipeline.command("pause", tool="refund_order").accepted
+    email = {"order_id": "1842", "body": "Another tool goes on."}
+    pipeline.send(operation("email", "send_email", **email))
+    pipeline.start("dispatcher")
+    assert pipeline.final("email").status == "completed"
+    assert (len(pipeline.settled("outcomes")), shop.ledger()) == (1, [])
+    pipeline.command("resume", tool="refund_order")
+    assert len(pipeline.finals(51)) == 51

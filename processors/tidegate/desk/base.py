@@ -22,7 +22,8 @@ def _duration(value: Any) -> Any:
 Duration = Annotated[
     timedelta, Field(gt=timedelta(0), le=timedelta(days=3650)), BeforeValidator(_duration)
 ]
-Identifier = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
+IDENTIFIER = r"^[A-Za-z][A-Za-z0-9_]{0,63}$"
+Identifier = Annotated[str, Field(pattern=IDENTIFIER)]
 
 
 class Section(BaseModel):

@@ -91,10 +91,11 @@ class Signature(Section):
         schema = self._required(key, place)
         pattern = schema.get("pattern", "")
         anchored = schema.get("type") == "string" and pattern[:1] == "^" and pattern[-1:] == "$"
-        if not (schema.get("type") == "integer" or "enum" in schema or anchored):
+        named = "enum" in schema and all(isinstance(value, str) for value in schema["enum"])
+        if not (schema.get("type") == "integer" or named or anchored):
             raise ValueError(
                 f"{place} needs an argument with one spelling for each value: "
-                "an integer, an enum, or a string with a pattern from ^ to $"
+                "an integer, an enum of strings, or a string with a pattern from ^ to $"
             )
 
 

@@ -9,7 +9,7 @@ from tidegate.dispatcher.lane import Lane
 from tidegate.events import keys
 from tidegate.events.audit import DispatchEntry, OutcomeEntry
 from tidegate.events.base import Reason
-from tidegate.events.calls import Effect, Job, Outcome, Report
+from tidegate.events.calls import OUTPUT_DROPPED, Effect, Job, Outcome, Report
 from tidegate.stage import Step
 
 # Time for a job's report to come back, after which the job counts as interrupted.
@@ -65,7 +65,9 @@ class Courier:
     def on_report(self, delivery: Delivery, report: Report) -> None:
         """A report may be late, from a job that was given up as interrupted. It is still true."""
         if report.status == "succeeded":
-            self.finish(delivery, "succeeded", output=report.output)
+            dropped = report.output is None and report.error
+            reason = OUTPUT_DROPPED if dropped else None
+            self.finish(delivery, "succeeded", reason, output=report.output)
             return
         cleared = report.action == "send" and report.status in ("failed", "unsent")
         if cleared and report.attempt in delivery.doubts:
@@ -87,9 +89,10 @@ class Courier:
         else:
             self._save(delivery, self._step.now + backoff(delivery, self._tool.retry))
 
-    @staticmethod
-    def _on_answer(delivery: Delivery, report: Report) -> None:
-        if report.status not in ("failed", "not_found"):
+    def _on_answer(self, delivery: Delivery, report: Report) -> None:
+        # A target that has forgotten the key says "not found" of a call that it did carry out.
+        absent = report.status == "not_found" and delivery.is_remembered(self._step.now)
+        if not (absent or report.status == "failed"):
             delivery.unanswered += 1
         elif delivery.has_settled(delivery.asked_at):
             delivery.doubts.clear()
@@ -117,6 +120,8 @@ class Courier:
             if not tool.read_only:
                 if not delivery.doubts:
                     delivery.first_sent_at = step.now
+                    delivery.forgotten_at = step.now + tool.key_ttl
+                    delivery.keyed = tool.promise == "honours_keys"
                 delivery.doubts.append(attempt)
                 ends = send_by + tool.timeout
                 delivery.settles_at = max(ends, delivery.settles_at or ends)
@@ -158,8 +163,7 @@ class Courier:
         self._step_aside(delivery)
         too_large = keys.json_size(output) > self._desk.limits.output_bytes
         if too_large or not keys.nests_within(output, _OUTPUT_LEVELS):
-            message = "The call succeeded. Its output was too large to keep."
-            output, reason = None, Reason(code="output_too_large", message=message)
+            output, reason = None, OUTPUT_DROPPED
         outcome = self.tell(delivery, status, reason, output=output, by_person=by_person)
         self._step.put(
             slot_key(outcome.dedup_key),

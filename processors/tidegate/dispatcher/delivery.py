@@ -24,7 +24,8 @@ Move = Literal["send", "ask", "queue", "announce"]
 class Delivery(Stored):
     """`position` is its place in the tool's queue; `job`, the attempt that has not reported.
 
-    After `settles_at`, no attempt so far can still reach the target.
+    After `settles_at`, no attempt so far can still reach the target. After `forgotten_at`, the
+    target may no longer know the key. `keyed`: it honoured keys when the doubt began.
     """
 
     effect: Effect
@@ -37,6 +38,8 @@ class Delivery(Stored):
     doubts: list[int] = Field(default_factory=list)
     first_sent_at: datetime | None = None
     settles_at: datetime | None = None
+    forgotten_at: datetime | None = None
+    keyed: bool = False
     asked_at: datetime | None = None
     refused: bool = False
     announced: bool = False
@@ -44,6 +47,9 @@ class Delivery(Stored):
 
     def has_settled(self, moment: datetime | None) -> bool:
         return self.settles_at is None or (moment is not None and moment >= self.settles_at)
+
+    def is_remembered(self, moment: datetime) -> bool:
+        return self.forgotten_at is not None and moment < self.forgotten_at
 
 
 class Slot(Stored):
@@ -63,10 +69,10 @@ def next_move(
     if delivery.doubts:
         if tool is None:
             return "announce"
-        since = now - (delivery.first_sent_at or now)
         if (
-            tool.promise == "honours_keys"
-            and since + grace + tool.timeout < tool.key_ttl
+            delivery.keyed
+            and tool.promise == "honours_keys"
+            and delivery.is_remembered(now + grace + tool.timeout)
             and delivery.sends < tool.retry.attempts
             and not (late or paused or delivery.refused or delivery.announced)
         ):

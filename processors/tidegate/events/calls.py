@@ -8,6 +8,10 @@ from pydantic import Field
 from tidegate.events.approvals import Rule
 from tidegate.events.base import Event, Identity, Json, JsonObject, Origin, Reason, Ruling
 
+OUTPUT_DROPPED = Reason(
+    code="output_dropped", message="The call succeeded. Its output was too large, or not JSON."
+)
+
 
 class Consent(Event):
     """A person's approval, for the gateway to judge."""
@@ -131,7 +135,8 @@ class Report(Event):
     | unknown   | it may have done it                        | no answer                  |
     | not_found |                                            | the target lacks this key  |
 
-    `error` is a short description that holds no customer text and no secret.
+    `error` is a short description that holds no customer text and no secret. With `succeeded`, it
+    says why there is no output.
     """
 
     dedup_key: str

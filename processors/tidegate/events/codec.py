@@ -188,6 +188,7 @@ def decode_stage_event(value: bytes | None, headers: Headers) -> Event:
     if event is None:
         raise UnreadableError("unknown_event", f"The {EVENT_HEADER} header is missing or unknown.")
     try:
-        return event.model_validate_json(value or b"")
+        # Intake has checked what the user wrote. A field that is new to us is a later release's.
+        return event.model_validate_json(value or b"", extra="ignore")
     except ValidationError as error:
         raise UnreadableError("invalid_record", _describe(error)) from None

@@ -26,7 +26,7 @@ from tidegate.kafka.jobs import Jobs, Runner
 from tidegate.kafka.membership import Assignment
 from tidegate.kafka.observer import NoObserver, Observer, Phase
 from tidegate.kafka.records import Records
-from tidegate.kafka.tasks import HeldTask
+from tidegate.kafka.tasks import CONTROLS, HeldTask
 from tidegate.kafka.worker import Worker
 from tidegate.settings import Settings
 from tidegate.stage import Stage, Timer, UnavailableError
@@ -79,6 +79,7 @@ class CommitLoop:
         self._phase: Phase | None = None
         self._unadopted: list[HeldTask] = []
         self._unread: deque[Message] = deque()
+        self._only_controls = False
         self._stop_by: float | None = None
         self._backoff = self._retry_at = 0.0
         self._sampled_at = self._committed_at = self._catch_up_at = 0.0
@@ -158,7 +159,8 @@ class CommitLoop:
                 self._unadopted.pop(0)
             self._take_reports(batch)
             if self._stop_by is None:
-                self._take_timers(batch)
+                if not self._awaits_controls():
+                    self._take_timers(batch)
                 self._take_input(batch)
         except UnavailableError as error:
             self._back_off(str(error))
@@ -244,9 +246,15 @@ class CommitLoop:
         if self._stop_by is not None:
             membership.hold()
             self._enter("draining")
-        elif not membership.following:
-            held = self.tasks.values()
-            membership.follow((t, k.number, at) for k in held for t, at in k.positions.items())
+        elif not membership.following or self._only_controls != self._awaits_controls():
+            self._only_controls = self._awaits_controls()
+            self._unread.clear()
+            membership.follow(
+                (topic, task.number, position)
+                for task in self.tasks.values()
+                for topic, position in task.positions.items()
+                if topic == CONTROLS or not self._only_controls
+            )
             self._skip_lost_input = False
             if self._phase != "waiting":
                 self._enter("running")
@@ -256,6 +264,9 @@ class CommitLoop:
         elif self._committed_at > self._retry_at:
             self._backoff = 0
             self._enter("running")
+
+    def _awaits_controls(self) -> bool:
+        return any(task.awaits_controls for task in self.tasks.values())
 
     def _back_off(self, cause: str) -> None:
         """Input is dropped, and read again from the tasks' positions when the time has passed."""
@@ -271,7 +282,7 @@ class CommitLoop:
             return min(_IDLE_POLL, wait) if wait > 0 else _IDLE_POLL / 4
         if self.jobs.have_ended or not (membership.following or self._phase == "draining"):
             return 0
-        if self.jobs.running or self._stop_by:
+        if self.jobs.running or self._stop_by or self._only_controls:
             return _JOB_POLL
         soonest = min((task.state.next_due for task in self.tasks.values()), default=None)
         wait = moment_of(soonest) - time.time() + 0.001 if soonest else _IDLE_POLL

@@ -11,15 +11,26 @@ from tidegate.stage import TaskRefusedError
 
 log = logging.getLogger("tidegate.kafka")
 
+CONTROLS = "controls"
+
 
 @dataclass(slots=True, eq=False)
 class HeldTask:
-    """`positions` has the next offset of each input. `moved`: they are ahead of the last commit."""
+    """`positions` has the next offset of each input. `moved`: they are ahead of the last commit.
+
+    `controls_end` is where `controls` ended when the task was taken.
+    """
 
     state: TaskState
     positions: dict[str, int]
     now: datetime = EPOCH
     moved: bool = False
+    controls_end: int = 0
+
+    @property
+    def awaits_controls(self) -> bool:
+        """A pause or a recall that came while the task had no worker must overtake its backlog."""
+        return self.positions.get(CONTROLS, 0) < self.controls_end
 
     @property
     def number(self) -> int:

@@ -8,7 +8,7 @@ from tidegate.kafka.folder import StateFolder
 from tidegate.kafka.membership import Assignment, Membership
 from tidegate.kafka.restore import restore
 from tidegate.kafka.store import Store, TaskState
-from tidegate.kafka.tasks import HeldTask, Input, resume, resume_stateless
+from tidegate.kafka.tasks import CONTROLS, HeldTask, Input, resume, resume_stateless
 from tidegate.kafka.transactions import Transactions
 from tidegate.settings import Settings
 from tidegate.stage import Task
@@ -62,4 +62,5 @@ class Worker:
                 if self.store
                 else resume_stateless(state, inputs)
             )
+            tasks[number].controls_end = ends.get((CONTROLS, number), 0)
         return tasks

@@ -15,6 +15,7 @@ class Bundle(Section):
     files: dict[str, str]
     tools: dict[str, Signature]
     attributes: dict[str, AttributeType]
+    model_roles: list[str]
 
     @classmethod
     def of(cls, desk: Desk, files: dict[str, str]) -> Self:
@@ -27,4 +28,5 @@ class Bundle(Section):
             files=dict(sorted(files.items())),
             tools=tools,
             attributes=dict(sorted(desk.policy.attributes.items())),
+            model_roles=sorted(desk.policy.model_roles),
         )

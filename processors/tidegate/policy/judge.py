@@ -1,12 +1,14 @@
 """The verdict: a function of the policy, a call's facts and the time, and of nothing else."""
 
 import hashlib
+import re
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
 import jsonschema_rs
 
 from tidegate.desk import Desk
+from tidegate.desk.base import IDENTIFIER
 from tidegate.events import keys
 from tidegate.events.approvals import Rule
 from tidegate.events.audit import Facts, PolicyRecord
@@ -17,6 +19,8 @@ from tidegate.policy.rules import Rules
 from tidegate.policy.schema import has_type, visible_arguments
 
 _DESK = {"type": "Desk", "id": "desk"}
+# What waits for a person is not for an agent to decide, whatever other roles it holds.
+_FOR_PEOPLE = ("approve", "review", "resolve")
 
 
 class Judgement(NamedTuple):
@@ -82,7 +86,8 @@ class Policy:
         return Facts(
             requester=self.visible(requester),
             proposer=proposer and self.visible(proposer),
-            tool=tool,
+            # A model can write anything in the place of a tool's name.
+            tool=tool if re.fullmatch(IDENTIFIER, tool) else keys.text_digest(request_key, tool),
             arguments=shown,
             invalid=invalid,
             origin=origin,
@@ -196,6 +201,8 @@ class Policy:
         own: bool = False,
     ) -> bool:
         """Whether a person may send a command, or `view`. `own`: it is about their own request."""
+        if command in _FOR_PEOPLE and set(who.roles) & set(self.bundle.model_roles):
+            return False
         who = self.visible(who)
         action = {"type": "Action", "id": f"command:{command}"}
         context = {"kind": kind or "", "tool": tool or "", "own": own}

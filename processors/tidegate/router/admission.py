@@ -9,7 +9,7 @@ from tidegate.events.base import Identity, Reason
 from tidegate.events.requests import Result, Source
 from tidegate.policy import Policy
 from tidegate.router import calls, questions
-from tidegate.router.case import CANCELLED, DEADLINE_PASSED, Case, publish, state_key
+from tidegate.router.case import DEADLINE_PASSED, Case, publish, state_key
 from tidegate.router.commands import cancel_key
 from tidegate.router.state import Open, Remembered
 from tidegate.stage import Step
@@ -85,7 +85,7 @@ def _begin(case: Case, admitted: AdmittedRequest, who: Identity) -> None:
     step, operation = case.step, admitted.envelope.operation
     if step.read(cancel_key(case.key)):
         step.delete(cancel_key(case.key))
-        case.finish("cancelled", CANCELLED)
+        case.finish_cancelled()
         return
     refusal = _over_rate(case, admitted.source) or admitted.refusal or _by_rule(case, admitted)
     if operation and not refusal:

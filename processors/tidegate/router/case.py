@@ -13,7 +13,10 @@ from tidegate.router.state import Open, Remembered
 from tidegate.stage import Step
 
 DEADLINE_PASSED = Reason(code="deadline_passed", message="The request's deadline has passed.")
-CANCELLED = Reason(code="cancelled", message="The request was cancelled.")
+_CANCELLED = Reason(code="cancelled", message="The request was cancelled.")
+_CANCELLED_LATE = Reason(
+    code="cancelled_after_effect", message="The request was cancelled after a call took effect."
+)
 
 _WAITING: dict[str, Status] = {
     "tool_call": "pending_approval",
@@ -134,6 +137,11 @@ class Case:
         result = self._result(status, final=True, reason=reason, reply=reply)
         self.remembered.open, self.remembered.final = None, result
         publish(self.step, result, self.request.received_at)
+
+    def finish_cancelled(self) -> None:
+        reads = {name for name, tool in self.desk.tools.items() if tool.read_only}
+        wrote = any(c.outcome == "succeeded" and c.tool not in reads for c in self.request.calls)
+        self.finish("cancelled", _CANCELLED_LATE if wrote else _CANCELLED)
 
     def _result(self, status: Status, **fields: Any) -> Result:
         request = self.request

@@ -9,7 +9,7 @@ from tidegate.events.calls import Consent, Recall, Resolution, Switch
 from tidegate.events.requests import Operation
 from tidegate.policy import Policy
 from tidegate.router import calls, questions, replies, waits
-from tidegate.router.case import CANCELLED, DEADLINE_PASSED, Case, state_key
+from tidegate.router.case import DEADLINE_PASSED, Case, state_key
 from tidegate.router.lookup import find_arguments
 from tidegate.router.state import Remembered, Sent
 from tidegate.stage import Step
@@ -77,10 +77,16 @@ class Commands:
         command, tool = sent.command, sent.command.tool or ""
         if not self._policy.may(sent.sender, command.type, tool=tool):
             self._answer(step, sent, _NOT_PERMITTED)
-        elif tool not in self._desk.tools:
+        # A tool that left the desk while paused must still be resumable, or its calls would wait
+        # for ever.
+        elif tool not in self._desk.tools and not step.read(f"paused:{tool}"):
             self._answer(step, sent, Reason(code="unknown_tool", message="There is no such tool."))
         else:
             switch = Switch(tool=tool, paused=command.type == "pause")
+            if switch.paused:
+                step.write(f"paused:{tool}", b"1")
+            else:
+                step.delete(f"paused:{tool}")
             for partition in range(step.state.task.partitions):
                 step.send("controls", tool, switch, partition=partition)
             self._answer(step, sent, None, accepted=True)
@@ -123,7 +129,7 @@ def _cancel_open(case: Case, sent: Sent) -> None:
     if request.out is None or request.out.held:
         waits.close(case, "cancelled", sent)
         replies.accept(case, sent)
-        case.finish("cancelled", CANCELLED)
+        case.finish_cancelled()
         return
     # Only the call's holder knows whether it has gone. Nothing further starts in any case.
     request.stopping = True

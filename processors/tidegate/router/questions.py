@@ -17,7 +17,7 @@ from tidegate.events.models import (
     RouteAnswer,
     RouteQuestion,
 )
-from tidegate.events.requests import Call
+from tidegate.events.requests import Call, Usage
 from tidegate.router import calls, waits
 from tidegate.router.case import DEADLINE_PASSED, Case
 from tidegate.router.lookup import find_arguments
@@ -28,6 +28,7 @@ from tidegate.router.state import Asked
 PROPOSED_BYTES = 262_144
 CARRIED_BYTES = 393_216
 
+_MOST_USAGE = 10**12
 _OVER_BUDGET = Reason(code="budget_exceeded", message="The request has spent its cost budget.")
 
 
@@ -100,7 +101,7 @@ def on_answer(case: Case, answer: Answer) -> None:
     ):
         return
     request.asked = None
-    request.usage += answer.usage
+    request.usage += _credible(answer.usage)
     if case.is_late:
         case.finish("expired", DEADLINE_PASSED)
     elif isinstance(answer, RouteAnswer):
@@ -115,6 +116,15 @@ def on_silence(case: Case, asked: Asked) -> None:
         code="model_timeout", message=f"The {asked.stage} stage did not answer in time."
     )
     on_answer(case, kind(request_key=case.key, question_hash=asked.hash, failure=failure, trace=""))
+
+
+def _credible(usage: Usage) -> Usage:
+    """A provider's wild count must not overflow a result. The cost that follows is unknown."""
+    counts, cost = usage.model_dump(exclude={"cost_usd"}), usage.cost_usd
+    kept = {name: count if 0 <= count <= _MOST_USAGE else 0 for name, count in counts.items()}
+    if cost is None or kept != counts or not 0 <= cost <= _MOST_USAGE:
+        return Usage(**kept, cost_usd=None)
+    return Usage(**kept, cost_usd=round(cost, 12).normalize())
 
 
 def _bounded(reason: Reason) -> Reason:
@@ -163,7 +173,7 @@ def _on_draft(case: Case, answer: DraftAnswer) -> None:
             model=answer.model and answer.model[:256],
             proposals=len(answer.proposals),
             code=problem and problem.code,
-            usage=answer.usage,
+            usage=_credible(answer.usage),
         )
     )
     if problem and (answer.held or problem.code == _OVER_BUDGET.code):

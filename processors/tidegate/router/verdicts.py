@@ -2,18 +2,15 @@
 
 from tidegate.events import keys
 from tidegate.events.base import Reason
-from tidegate.events.calls import Outcome, Verdict
+from tidegate.events.calls import OUTPUT_DROPPED, Outcome, Verdict
 from tidegate.router import calls, questions, replies, waits
-from tidegate.router.case import CANCELLED, DEADLINE_PASSED, Case
+from tidegate.router.case import DEADLINE_PASSED, Case
 from tidegate.router.lookup import render_reply
 from tidegate.router.state import Out
 
 _EXPIRED = ("deadline_passed", "approval_expired")
 _FURTHER_RULE = Reason(
     code="further_approval", message="A further rule now holds the call, under a new approval."
-)
-_OUTPUT_DROPPED = Reason(
-    code="output_too_large", message="The call succeeded. Its output was too large to keep."
 )
 _NO_REPLY = Reason(
     code="reply_failed", message="The tool's output does not fit the lookup's reply template."
@@ -52,7 +49,7 @@ def on_verdict(case: Case, verdict: Verdict) -> None:
     if request.cancelling:
         waits.close(case, "cancelled", request.cancelling)
         replies.accept(case, request.cancelling)
-        case.finish("cancelled", CANCELLED)
+        case.finish_cancelled()
     elif hold and verdict.reason:
         out.held = True
         if request.wait is None:
@@ -104,7 +101,7 @@ def on_outcome(case: Case, outcome: Outcome) -> None:
     _keep(case, outcome)
 
     if code == "cancelled":
-        case.finish("cancelled", CANCELLED)
+        case.finish_cancelled()
     elif code == "deadline_passed":
         case.finish("expired", outcome.reason)
     elif request.route == "draft":
@@ -120,7 +117,7 @@ def on_outcome(case: Case, outcome: Outcome) -> None:
 def _keep(case: Case, outcome: Outcome) -> None:
     size = keys.json_size(outcome.output)
     if outcome.output is not None and case.request.carried + size > questions.CARRIED_BYTES:
-        calls.note(case, outcome=outcome.status, reason=_OUTPUT_DROPPED)
+        calls.note(case, outcome=outcome.status, reason=OUTPUT_DROPPED)
     else:
         case.request.carried += size
         calls.note(case, outcome=outcome.status, output=outcome.output, reason=outcome.reason)
@@ -129,7 +126,7 @@ def _keep(case: Case, outcome: Outcome) -> None:
 def _go_on_drafting(case: Case) -> None:
     case.request.out = None
     if case.request.stopping:
-        case.finish("cancelled", CANCELLED)
+        case.finish_cancelled()
     elif case.is_late:
         case.finish("expired", DEADLINE_PASSED)
     else:
