@@ -5,12 +5,9 @@ A stage's modules are imported when it is built, so that a process carries only 
 
 import gc
 from collections.abc import Callable
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from tidegate.desk import Desk
 from tidegate.errors import InputError
-from tidegate.events.base import Event
 from tidegate.events.codec import Codec
 from tidegate.kafka.catalogue import AUTHORITY_STAGES, STAGES
 from tidegate.kafka.cluster import Cluster
@@ -18,7 +15,7 @@ from tidegate.kafka.loop import CommitLoop
 from tidegate.kafka.observer import Observer
 from tidegate.kafka.registry import build_codec
 from tidegate.settings import Settings, load_policy
-from tidegate.stage import Received, Stage, State, Step, Timer
+from tidegate.stage import Stage
 from tidegate.supervisor import on_stop_signals
 from tidegate.telemetry.lag import group_lag
 from tidegate.telemetry.monitor import Monitor, monitored
@@ -70,9 +67,10 @@ def build_loop(
     for_jobs: dict[str, Any] = {}
     if name == "dispatcher":
         from tidegate.adapters.runner import JobRunner
+        from tidegate.dispatcher import Dispatcher
 
         runner = JobRunner(settings.tools, output_bytes=settings.limits.output_bytes)
-        for_jobs = {"runner": runner, "draining_stage": _DrainingDispatcher(settings)}
+        for_jobs = {"runner": runner, "draining_stage": Dispatcher(settings, draining=True)}
     return loop_type(
         settings,
         build_stage(settings, name, codec, begin_trace),
@@ -142,26 +140,3 @@ def _spare_the_collector() -> None:
     """What start-up made lives for ever, and a batch's objects all die with its commit."""
     gc.freeze()
     gc.set_threshold(50_000, 20, 20)
-
-
-class _DrainingDispatcher:
-    """A dispatcher with no free slots, so that a report starts none of the effects that wait."""
-
-    name = "dispatcher"
-
-    def __init__(self, desk: Desk) -> None:
-        from tidegate.dispatcher import Dispatcher
-
-        tools = {n: tool.model_copy(update={"concurrency": 0}) for n, tool in desk.tools.items()}
-        self._dispatcher = Dispatcher(desk.model_copy(update={"tools": tools}))
-
-    def adopt(self, state: State, now: datetime) -> Step:
-        return self._dispatcher.adopt(state, now)
-
-    def step(self, state: State, event: Event | Received | Timer, now: datetime) -> Step:
-        step = self._dispatcher.step(state, event, now)
-        for key, change in step.changes.items():
-            if change and key.startswith("lane:"):
-                # The task's next owner then fills the slots that have come free.
-                step.changes[key] = change._replace(due=now)
-        return step

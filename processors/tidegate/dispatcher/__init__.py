@@ -14,14 +14,19 @@ from tidegate.events.base import Event, Reason
 from tidegate.events.calls import Effect, Recall, Report, Resolution, Switch
 from tidegate.stage import Received, State, Step, TaskTerms, Timer, agree
 
+# A resumed lane may have a long queue, and one step must fit one transaction.
+_STARTS_PER_STEP = 32
 _BY_PERSON = Reason(code="resolved_failed", message="A person found that the call had no effect.")
 
 
 class Dispatcher:
+    """A `draining` one starts none of the effects that wait, and leaves them to its successor."""
+
     name = "dispatcher"
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, desk: Desk, *, draining: bool = False) -> None:
         self._desk = desk
+        self._starts = 0 if draining else _STARTS_PER_STEP
 
     def adopt(self, state: State, now: datetime) -> Step:
         step = Step(state, now)
@@ -36,9 +41,9 @@ class Dispatcher:
             case Switch():
                 courier = Courier(step, self._desk, event.tool)
                 courier.lane.paused = event.paused
-                courier.close()
+                courier.close(self._starts)
             case Timer(key) if key.startswith("lane:"):
-                Courier(step, self._desk, key.removeprefix("lane:")).close()
+                Courier(step, self._desk, key.removeprefix("lane:")).close(self._starts)
             case Timer(key):
                 self._on_slot(step, key, event)
             case Report() | Recall() | Resolution():
@@ -56,7 +61,7 @@ class Dispatcher:
                 courier.finish(Delivery(effect=effect), "failed", CANCELLED)
             else:
                 courier.accept(effect)
-            courier.close()
+            courier.close(self._starts)
 
     def _on_slot(self, step: Step, key: str, event: Timer | Report | Recall | Resolution) -> None:
         slot = step.get(key, Slot)
@@ -88,7 +93,7 @@ class Dispatcher:
             case Resolution() if delivery.announced:
                 reason = _BY_PERSON if event.outcome == "failed" else None
                 courier.finish(delivery, event.outcome, reason, by_person=True)
-        courier.close()
+        courier.close(self._starts)
 
     def _on_idle_slot(
         self, step: Step, key: str, slot: Slot | None, event: Timer | Report | Recall | Resolution

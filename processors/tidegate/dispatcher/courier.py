@@ -14,8 +14,6 @@ from tidegate.stage import Step
 
 # Time for a job's report to come back, after which the job counts as interrupted.
 _REPORT_MARGIN = timedelta(seconds=2)
-# A resumed lane may have a long queue, and one step must fit one transaction.
-_STARTS_PER_STEP = 32
 _OUTPUT_LEVELS = 64
 
 CANCELLED = Reason(code="cancelled", message="The call was cancelled before it was sent.")
@@ -206,10 +204,10 @@ class Courier:
             )
         return outcome
 
-    def close(self) -> None:
-        """Start waiting effects in the slots that are free, and store the lane."""
+    def close(self, starts: int) -> None:
+        """Start waiting effects in free slots, and store the lane. Its timer starts the rest."""
         step, lane, trace = self._step, self.lane, self._step.trace
-        for _ in range(_STARTS_PER_STEP):
+        for _ in range(starts):
             if not (lane.waiting and self._has_room()):
                 break
             dedup_key = lane.next(step)
