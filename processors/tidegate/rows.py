@@ -6,6 +6,7 @@ An error names the file, the line and the remedy, and never quotes a row: it is 
 import csv
 import io
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,6 +40,8 @@ class Row:
                 return None
             case bool(value):
                 return "yes" if value else "no"
+            case float(value) if not math.isfinite(value):  # Data frames write blanks as NaN.
+                return None
             case float(value) if value.is_integer():
                 return str(int(value))
             case str(value) | int(value) | float(value):

@@ -57,7 +57,8 @@ def test_a_mistake_is_named_by_line_and_never_quoted(tmp_path, name, content, me
 
 
 def test_json_values_become_labels(jsonl):
-    path = jsonl({"text": "a\u2028b", "label": label} for label in (True, False, 0, 2.0, " x ", ""))
+    labels = (True, False, 0, 2.0, " x ", float("nan"))
+    path = jsonl({"text": "a\u2028b", "label": label} for label in labels)
     assert [row.get("label") for row in read_rows(path)] == ["yes", "no", "0", "2", "x", None]
 
 

@@ -34,7 +34,9 @@ class Embedder:
 
     async def start(self) -> Encoder:
         """Load the encoder, downloading it if need be."""
-        return self._encoder or await asyncio.wrap_future(self._thread.submit(self._load))
+        if self._encoder is not None:
+            return self._encoder
+        return await asyncio.wrap_future(self._thread.submit(self._load))
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         """One row for each text, of any length."""

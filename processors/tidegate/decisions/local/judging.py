@@ -131,7 +131,9 @@ class Reading:
         if fallback is None:
             doubt *= _MAX_SPREAD
             return (1 - doubt) * probabilities + doubt / len(labels)
-        return (1 - doubt) * probabilities + doubt * (np.array(labels) == fallback)
+        moved = (1 - doubt) * probabilities
+        moved[labels.index(fallback)] += doubt
+        return moved
 
 
 def read(model: Model, kind: Kind, message: Message) -> Reading:
