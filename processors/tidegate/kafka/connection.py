@@ -127,16 +127,7 @@ class Connection:
         return str(path)
 
     def _reveal(self, secret: Secret | None) -> str | None:
-        if secret is None:
-            return None
-        if path := self._file(secret.file):
-            try:
-                return Path(path).read_text(encoding="utf-8-sig").rstrip("\r\n")
-            except UnicodeDecodeError:
-                raise InputError(f"{path}: the file is not UTF-8. Save it as UTF-8.") from None
-        if value := os.environ.get(secret.env or ""):
-            return value
-        raise InputError(f"The kafka settings name the variable {secret.env}, which is not set.")
+        return secret.reveal(self._base_dir) if secret else None
 
 
 def _overlaid(shared: Tls | None, own: Tls | None) -> Tls | None:

@@ -5,7 +5,6 @@ is an outage: work waits, and nothing becomes a dead letter.
 """
 
 import base64
-import os
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,14 +13,12 @@ from uuid import UUID
 
 import orjson
 
-from tidegate.errors import InputError, TidegateError
+from tidegate.errors import TidegateError
 from tidegate.events.avro import parse_foreign, schema_of
 from tidegate.events.base import Event
 from tidegate.events.codec import SCHEMA_ID_HEADER, Codec, Headers, UnreadableError
 from tidegate.identity.endpoint import Endpoint, tls_context
 from tidegate.settings import Settings
-from tidegate.settings.document import read_text
-from tidegate.settings.kafka import Secret
 from tidegate.settings.registry import RegistrySettings
 
 __all__ = ["SchemaRegistry", "build_codec"]
@@ -41,24 +38,12 @@ def _unknown(message: str) -> UnreadableError:
     return UnreadableError("unknown_schema", message)
 
 
-def _reveal(secret: Secret, base_dir: Path) -> str:
-    if secret.file:
-        value = read_text(base_dir / secret.file.expanduser()).strip()
-    else:
-        value = os.environ.get(secret.env or "", "").strip()
-    # The HTTP library's own complaint about a line break would quote the secret.
-    if not value or not value.isprintable():
-        place = secret.file or f"the variable {secret.env}"
-        raise InputError(f"The registry settings name {place}, which must hold one line of text.")
-    return value
-
-
 def _headers(registry: RegistrySettings, base_dir: Path) -> dict[str, str]:
     headers = {"Content-Type": "application/vnd.schemaregistry.v1+json"}
     if registry.token:
-        headers["Authorization"] = f"Bearer {_reveal(registry.token, base_dir)}"
+        headers["Authorization"] = f"Bearer {registry.token.reveal(base_dir)}"
     elif registry.password:
-        login = f"{registry.username}:{_reveal(registry.password, base_dir)}"
+        login = f"{registry.username}:{registry.password.reveal(base_dir)}"
         headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
     return headers
 

@@ -1,5 +1,6 @@
 """The connection to Kafka, and the shape of Tidegate's topics there."""
 
+import os
 from datetime import timedelta
 from pathlib import Path
 from typing import Literal, Self
@@ -7,6 +8,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from tidegate.desk.base import Duration, Section
+from tidegate.errors import InputError
+from tidegate.settings.document import read_text
 
 StageName = Literal["intake", "router", "gateway", "dispatcher", "decision", "draft"]
 
@@ -29,6 +32,17 @@ class Secret(Section):
         if (self.env is None) == (self.file is None):
             raise ValueError("give either env or file")
         return self
+
+    def reveal(self, base_dir: Path) -> str:
+        if self.file:
+            value = read_text(base_dir / self.file.expanduser()).strip("\r\n")
+        else:
+            value = os.environ.get(self.env or "", "").strip("\r\n")
+        # A library's own complaint about a line break would quote the secret.
+        if not value or not value.isprintable():
+            place = self.file or f"the variable {self.env}"
+            raise InputError(f"The settings name {place}, which is not set to one line of text.")
+        return value
 
 
 class Tls(Section):
