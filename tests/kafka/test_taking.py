@@ -18,6 +18,7 @@ from tidegate.intake import Intake
 from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.commit import Commit
 from tidegate.kafka.connection import Connection
+from tidegate.kafka.loop import CommitLoop
 from tidegate.kafka.store import Store
 from tidegate.kafka.topics import apply
 
@@ -266,3 +267,22 @@ def test_a_stage_that_refuses_its_task_stops_the_worker_with_its_message(bench):
     toy = Toy()
     toy.refusal = "This worker holds an older policy."
     assert bench.run(toy, wait=False).failure() == toy.refusal
+
+
+def test_a_consumer_that_never_gets_back_into_its_group_is_replaced(bench):
+    stall = threading.Event()
+
+    class Stalling(CommitLoop):
+        def turn(self):
+            if stall.is_set():
+                stall.clear()
+                self.worker.membership._patience = 4
+                self.worker.membership._consumer.unsubscribe()
+            super().turn()
+
+    worker = bench.run(loop=Stalling)
+    first = worker.loop.worker.membership._consumer
+    stall.set()
+    bench.until(lambda: worker.loop.worker.membership._consumer is not first)
+    bench.order("count a")
+    bench.answered("a=1")

@@ -5,6 +5,8 @@ record flows until the loop has restored the tasks and calls `follow`, and nothi
 """
 
 import logging
+import threading
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +20,9 @@ from tidegate.settings.kafka import KafkaSettings
 from tidegate.stage import TaskRefusedError
 
 log = logging.getLogger("tidegate.kafka")
+
+# A rebalance waits one session for a dead member, so an honest join is well within this.
+_SESSIONS_TO_JOIN = 3
 
 # However long the backlog, a consumer holds a few megabytes of it.
 BOUNDED_READS: dict[str, Any] = {
@@ -65,12 +70,26 @@ class Membership:
             "metadata.max.age.ms": 900_000,
             "auto.offset.reset": "error" if topics.changelog(stage) else "earliest",
         }
-        self._consumer = Consumer(cluster.connection.confluent() | properties)
+        self._properties = cluster.connection.confluent() | properties
+        self._patience = _SESSIONS_TO_JOIN * kafka.session_timeout.total_seconds()
+        self._join()
+
+    def _join(self) -> None:
+        self._consumer = Consumer(self._properties)
         self._consumer.subscribe(
-            [topics.name(topic) for topic in self._inputs],
+            [self._topics.name(topic) for topic in self._inputs],
             on_assign=self._assigned,
             on_revoke=self._revoked,
         )
+        self._join_by = time.monotonic() + self._patience
+
+    def _join_afresh(self) -> None:
+        """After a broker has stalled, a consumer can sit out of its group for minutes."""
+        log.warning("No assignment in %.0f s. Joining again as a new member.", self._patience)
+        stuck = self._consumer
+        self._join()
+        # Closing waits for the same answer.
+        threading.Thread(target=stuck.close, daemon=True).start()
 
     def close(self) -> None:
         self._consumer.close()
@@ -121,6 +140,8 @@ class Membership:
 
     def poll(self, seconds: float, most: int) -> list[Message]:
         """Wait for one message, and take what else is there. A callback may run in either call."""
+        if self.assignment is None and time.monotonic() > self._join_by:
+            self._join_afresh()
         first = self._consumer.poll(seconds)
         if first is None:
             return []
@@ -152,6 +173,8 @@ class Membership:
             raise TidegateError(f"Cannot stay in the group {group}: {error.str()}")
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if consumer is not self._consumer:
+            return
         metadata = consumer.consumer_group_metadata()
         given = frozenset((self._topics.bare(each.topic), each.partition) for each in partitions)
         # With no member id the session has already run out, and the metadata would fence nobody.
@@ -159,6 +182,8 @@ class Membership:
         self.following = False
         consumer.assign([])
 
-    def _revoked(self, *_: object) -> None:
-        self.assignment = None
-        self.following = False
+    def _revoked(self, consumer: Consumer, _: object) -> None:
+        if consumer is self._consumer:
+            self.assignment = None
+            self.following = False
+            self._join_by = time.monotonic() + self._patience
