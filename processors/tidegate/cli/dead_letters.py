@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
+from tidegate.audit import printable
 from tidegate.cli.options import AsJson, Config
 from tidegate.cli.sender import TOKEN_VARIABLE, Sender, TokenFile
-from tidegate.cli.terminal import compact, print_json, safe
+from tidegate.cli.terminal import compact, print_json
 from tidegate.client import Client
 from tidegate.errors import InputError
 from tidegate.events import Command, DeadLetter, Envelope
@@ -86,7 +87,9 @@ def _letters(client: Client, code: str | None) -> Iterator[tuple[str, DeadLetter
         for record in feed:
             letter_id = f"{record.partition}:{record.offset}"
             if record.event is None:
-                typer.echo(safe(f"{letter_id} is not a dead letter: {record.problem}"), err=True)
+                typer.echo(
+                    printable(f"{letter_id} is not a dead letter: {record.problem}"), err=True
+                )
             elif code in (None, record.event.reason.code):
                 yield letter_id, record.event
 
@@ -111,4 +114,4 @@ def _print(as_json: bool, row: dict[str, Any], line: str) -> None:
         print_json(row)
     else:
         # A reason can name a field that the sender made up, escape codes and all.
-        typer.echo(safe(line))
+        typer.echo(printable(line))

@@ -10,8 +10,9 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from tidegate.audit import printable
 from tidegate.cli.options import AsJson
-from tidegate.cli.terminal import print_json, safe
+from tidegate.cli.terminal import print_json
 from tidegate.client import AsyncClient
 from tidegate.console import DEMO_PRINCIPALS, serve
 from tidegate.local.demo.script import Scene, Script
@@ -49,7 +50,7 @@ def demo(
     with until_stopped(), running(config, port, _note) as stack:
         status = 0 if asyncio.run(_play(stack, as_json)) else 1
         if stay:
-            asyncio.run(_stay(stack, config, console_port))
+            asyncio.run(_stay(stack, config.absolute(), console_port))
     raise typer.Exit(status)
 
 
@@ -84,7 +85,7 @@ def _show(screen: Console, scene: Scene) -> None:
     screen.print(Text("     " + facts, "cyan"), soft_wrap=True)
     lines = [*(scene.says or "").splitlines(), *(f"Expected: {unmet}" for unmet in scene.unmet)]
     for line in filter(None, lines):
-        screen.print(Padding(Text(safe(line)), (0, 0, 0, 5), expand=False))
+        screen.print(Padding(Text(printable(line)), (0, 0, 0, 5), expand=False))
 
 
 async def _stay(stack: Stack, config: Path, console_port: int | None) -> None:
@@ -92,7 +93,7 @@ async def _stay(stack: Stack, config: Path, console_port: int | None) -> None:
     if settings.bootstrap_servers != f"{LOOPBACK}:{_USUAL_PORT}":
         options.append(f"TIDEGATE_BOOTSTRAP_SERVERS={settings.bootstrap_servers}")
     if config != EXAMPLE_DESK:
-        options.append(f"TIDEGATE_CONFIG={shlex.quote(str(config.absolute()))}")
+        options.append(f"TIDEGATE_CONFIG={shlex.quote(str(config))}")
     async with serve(
         settings, host=LOOPBACK, port=console_port, demo_principals=DEMO_PRINCIPALS
     ) as url:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from tidegate.audit import printable
 from tidegate.cli import sender as who
 from tidegate.cli import terminal
 from tidegate.cli.envelopes import read_envelopes
@@ -116,7 +117,7 @@ async def _request_all(
             news = f"{result.status}, as {result.approval_id}"
         else:
             return
-        typer.echo(terminal.safe(f"{result.request_id}: {news}"), err=True)
+        typer.echo(printable(f"{result.request_id}: {news}"), err=True)
 
     async def request(envelope: Envelope) -> Result:
         return await client.request(

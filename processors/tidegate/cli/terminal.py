@@ -2,28 +2,17 @@
 
 import json
 import sys
-import unicodedata
 from datetime import datetime
 from typing import Any
 
 import typer
 
+from tidegate.audit import printable
 from tidegate.events import Approval, CommandResult, Reason, Result
 
-# Persian, Indic scripts and emoji need these, and they move nothing.
-_JOINERS = "\u200c\u200d"
 _LABEL_WIDTH = 10
 
-
-def safe(text: object) -> str:
-    """One line, with control and direction characters written as escapes."""
-    return "".join(c if _is_harmless(c) else c.encode("unicode_escape").decode() for c in str(text))
-
-
-def _is_harmless(character: str) -> bool:
-    return (
-        character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs"
-    )
+safe = printable  # As `tidegate eval` imports it.
 
 
 def print_json(value: Any) -> None:
@@ -33,10 +22,10 @@ def print_json(value: Any) -> None:
 
 def print_card(title: str, rows: list[tuple[str, object]]) -> None:
     """A title, and under it each labelled value that is not empty."""
-    lines = [safe(title)]
+    lines = [printable(title)]
     for label, value in rows:
         for number, line in enumerate(str(value).split("\n") if value else ()):
-            lines.append(f"  {'' if number else label:<{_LABEL_WIDTH}} {safe(line)}")
+            lines.append(f"  {'' if number else label:<{_LABEL_WIDTH}} {printable(line)}")
     # A narrow terminal encoding must not cost the result of something that has run.
     encoding = sys.stdout.encoding
     typer.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
