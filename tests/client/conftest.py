@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.support.pipeline import pipeline  # noqa: F401 (a fixture)
 from tests.support.running_desk import running_desk
 from tidegate.cli.main import main
 

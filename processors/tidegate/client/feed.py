@@ -15,11 +15,13 @@ from tidegate.client.link import Link
 from tidegate.errors import TidegateError
 from tidegate.events.base import Event
 from tidegate.events.codec import EVENT_HEADER, UnreadableError, decode_stage_event
+from tidegate.stage import UnavailableError
 
 E = TypeVar("E", bound=Event)
 
 _BATCH = 500
 _STALL_SECONDS = 60
+_CHECK_SECONDS = 5
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LATEST_MS = 253_402_300_799_000
 
@@ -51,10 +53,15 @@ class AsyncFeed(Generic[E]):
         *,
         from_start: bool = False,
         until_end: bool = False,
+        since: datetime | None = None,
+        last: int | None = None,
         key: str | None = None,
         wanted: Callable[[bytes], bool] = lambda key: True,
     ) -> None:
+        """`since` and `last` move the start up: to a time, and to that many offsets in all."""
         self._link = link
+        self._since = since
+        self._last = last
         self._topic = link.topics[topic]
         self._kind = self._topic.event_type
         self._from_start = from_start or until_end
@@ -76,7 +83,7 @@ class AsyncFeed(Generic[E]):
             async with self._link.doing(f"read {self._topic.full_name}"):
                 await consumer.start()
                 ends = await self._ends(partitions)
-                starts = await consumer.beginning_offsets(partitions) if self._from_start else ends
+                starts = await self._starts(ends) if self._from_start else ends
                 consumer.assign(partitions)
                 for partition in partitions:
                     consumer.seek(partition, starts[partition])
@@ -103,6 +110,30 @@ class AsyncFeed(Generic[E]):
         finally:
             await asyncio.gather(probe.stop(), return_exceptions=True)
 
+    async def _starts(self, ends: dict[Any, int]) -> dict[Any, int]:
+        starts = dict(await self._consumer.beginning_offsets(list(ends)))
+        held = [partition for partition, end in ends.items() if starts[partition] < end]
+        if held and self._since is not None:
+            moment = max(int(self._since.timestamp() * 1000), 0)
+            # Asked first, so that nothing committed between the two questions is passed over.
+            committed = await self._consumer.end_offsets(held)
+            found = await self._consumer.offsets_for_times(dict.fromkeys(held, moment))
+            starts |= {p: found[p].offset if found[p] else committed[p] for p in held}
+        if self._last is not None:
+            starts |= {p: max(starts[p], ends[p] - self._last // len(held)) for p in held}
+        return starts
+
+    async def check(self) -> None:
+        """Raise `BrokerError` unless Kafka answers. A feed that has lost it only falls silent."""
+        consumer = self._opened()
+        async with self._link.doing(f"read {self._topic.full_name}", _CHECK_SECONDS):
+            await consumer.end_offsets(list(consumer.assignment()))
+
+    def _opened(self) -> Any:
+        if self._consumer is None:
+            raise TidegateError("The feed is not open. Read it inside its `with` block.")
+        return self._consumer
+
     @property
     def caught_up(self) -> bool:
         """Whether all that the topic held on entry has been handed out."""
@@ -127,15 +158,14 @@ class AsyncFeed(Generic[E]):
         return self._ready.popleft()
 
     async def _fetch(self) -> None:
-        if self._consumer is None:
-            raise TidegateError("The feed is not open. Read it inside its `with` block.")
+        consumer = self._opened()
         doing = f"read {self._topic.full_name}"
         # A transaction's marker moves the position and wakes nobody, so the end needs polling.
         async with self._link.doing(doing, None):
-            batches = await self._consumer.getmany(
+            batches = await consumer.getmany(
                 timeout_ms=20 if self._behind else 1000, max_records=_BATCH
             )
-            positions = {part: await self._consumer.position(part) for part in self._behind}
+            positions = {part: await consumer.position(part) for part in self._behind}
         wanted = [
             message
             for part, messages in batches.items()
@@ -145,7 +175,14 @@ class AsyncFeed(Generic[E]):
             and not (self._until_end and message.offset >= self._behind.get(part, 0))
         ]
         if self._link.codec_blocks and wanted:
-            self._ready += await asyncio.to_thread(list, map(self._record, wanted))
+            try:
+                self._ready += await asyncio.to_thread(list, map(self._record, wanted))
+            except UnavailableError:
+                # What a registry's outage left undecoded must be fetched again.
+                for part, messages in batches.items():
+                    if messages:
+                        consumer.seek(part, messages[0].offset)
+                raise
         else:
             self._ready += map(self._record, wanted)
         self._behind = {part: end for part, end in self._behind.items() if positions[part] < end}

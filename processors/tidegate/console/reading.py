@@ -14,7 +14,6 @@ from tidegate.client.link import Link
 from tidegate.console.board import Board
 from tidegate.errors import TidegateError
 from tidegate.settings.console import ConsoleSettings
-from tidegate.stage import UnavailableError
 
 log = logging.getLogger("tidegate.console")
 
@@ -23,38 +22,6 @@ _OFFSETS_A_REQUEST = {"results": 2, "audit": 8}
 _CHECK_SECONDS = 5
 _RETRY_SECONDS = 2
 _RECORDS_A_TURN = 100
-
-
-class _Feed(AsyncFeed[Any]):
-    async def skip(self, before: datetime, keep: int) -> None:
-        """Pass over what is older than `before`, and all but the last `keep` offsets."""
-        if not (ends := self._behind):
-            return
-        async with self._link.doing(f"read {self._topic.full_name}"):
-            moment = max(int(before.timestamp() * 1000), 0)
-            found = await self._consumer.offsets_for_times(dict.fromkeys(ends, moment))
-        for partition, end in ends.items():
-            first = found[partition].offset if found[partition] else None
-            if first is None:
-                first = (await self._consumer.end_offsets([partition]))[partition]
-            self._consumer.seek(partition, max(first, end - keep // len(ends)))
-
-    async def _fetch(self) -> None:
-        """Records that a registry's outage left undecoded must be fetched again."""
-        consumer, parts = self._consumer, self._consumer.assignment()
-        async with self._link.doing(f"read {self._topic.full_name}"):
-            positions = {partition: await consumer.position(partition) for partition in parts}
-        try:
-            await super()._fetch()
-        except UnavailableError:
-            for partition, position in positions.items():
-                consumer.seek(partition, position)
-            raise
-
-    async def check(self) -> None:
-        """A consumer that has lost its broker falls silent, and raises nothing."""
-        async with self._link.doing(f"read {self._topic.full_name}", _CHECK_SECONDS):
-            await self._consumer.end_offsets(list(self._consumer.assignment()))
 
 
 class Reader:
@@ -80,11 +47,7 @@ class Reader:
         async with AsyncExitStack() as stack:
             feeds = {}
             for topic in ("approvals", "command-results", "results", "audit"):
-                feed = _Feed(self._link, topic, from_start=topic != "command-results")
-                feeds[topic] = await stack.enter_async_context(feed)
-                if each := _OFFSETS_A_REQUEST.get(topic):
-                    since = datetime.now(UTC) - self._settings.window
-                    await feed.skip(since, each * self._settings.max_requests)
+                feeds[topic] = await stack.enter_async_context(self._feed(topic))
             while batch := await feeds["approvals"].catch_up():
                 for record in batch:
                     self._take(record)
@@ -97,7 +60,14 @@ class Reader:
                     task.cancel()
                 await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _follow(self, topic: str, feed: _Feed) -> None:
+    def _feed(self, topic: str) -> AsyncFeed[Any]:
+        if each := _OFFSETS_A_REQUEST.get(topic):
+            since = datetime.now(UTC) - self._settings.window
+            last = each * self._settings.max_requests
+            return AsyncFeed(self._link, topic, from_start=True, since=since, last=last)
+        return AsyncFeed(self._link, topic, from_start=topic == "approvals")
+
+    async def _follow(self, topic: str, feed: AsyncFeed[Any]) -> None:
         while True:
             try:
                 for _ in range(_RECORDS_A_TURN):
@@ -113,7 +83,7 @@ class Reader:
                 log.error("Stopped reading %s: %s", topic, type(error).__name__)
                 raise
 
-    async def _watch(self, feed: _Feed) -> None:
+    async def _watch(self, feed: AsyncFeed[Any]) -> None:
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             try:
