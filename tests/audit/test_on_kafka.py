@@ -1,11 +1,13 @@
 """The commands on Apache Kafka, with real workers."""
 
+import asyncio
 import json
 import threading
 from datetime import UTC, datetime
 
 from confluent_kafka import Producer, TopicPartition
 
+from tests.support.bad_headers import publish_bad_header
 from tests.support.pipeline import SUPPORT, refund
 from tidegate.events import keys
 from tidegate.events.codec import Codec
@@ -73,6 +75,13 @@ def test_retention_passes_and_foreign_records_do_not(pipeline, audit, day):
 
     groups = cluster.wait(cluster.admin.list_consumer_groups()).valid
     assert not [group for group in groups if group.group_id.startswith(pipeline.topics.prefix)]
+
+
+def test_a_header_whose_name_is_not_utf8_is_a_finding(pipeline, audit):
+    asyncio.run(publish_bad_header(pipeline.settings, pipeline.topics.name("outbox"), b"nonsense"))
+    ran = audit("verify", "--config", pipeline.config, "--json")
+    assert (ran.status, ran.lines[0]["faults"]) == (1, {"unreadable": 102})
+    assert ran.out.count("The name of a header is not UTF-8.") == 1
 
 
 def test_an_open_transaction_is_waited_out_and_an_aborted_one_ignored(pipeline, audit, day):

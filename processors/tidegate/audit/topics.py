@@ -16,6 +16,7 @@ from tidegate.events.base import Event
 from tidegate.events.calls import Effect
 from tidegate.events.codec import UnreadableError
 from tidegate.kafka.cluster import DENIED, Cluster
+from tidegate.kafka.records import read_headers
 from tidegate.kafka.registry import build_codec
 from tidegate.settings import Settings
 
@@ -73,12 +74,8 @@ class TopicReader:
             return _fault("unreadable", message, "It holds a value that the gateway cannot write.")
 
     def _decode(self, kind: type[E], message: Message) -> E | Finding:
-        headers = {
-            name: value.encode() if isinstance(value, str) else value
-            for name, value in dict(message.headers() or ()).items()
-        }
         try:
-            return self._codec.decode(kind, message.value(), headers)
+            return self._codec.decode(kind, message.value(), read_headers(message))
         except UnreadableError as error:
             return _fault("unreadable", message, str(error))
 

@@ -14,10 +14,9 @@ from tidegate.kafka.catalogue import Topics
 from tidegate.kafka.changelog import EPOCH
 from tidegate.stage import Received, Record, Step, TaskRefusedError
 
-_BAD_HEADER = Reason(code="invalid_header", message="The name of a header is not UTF-8.")
-# For such a name, confluent-kafka sets an exception and still returns a list that holds a NULL.
-# Once the interpreter has specialised a plain call it no longer checks for that, and the process
-# crashes on the list. A call made from C is always checked.
+# For a header's name that is not UTF-8, confluent-kafka sets an exception and still returns a list
+# that holds a NULL. Once the interpreter has specialised a plain call it no longer checks for that,
+# and the process crashes on the list. A call made from C is always checked.
 _headers_of = methodcaller("headers")
 
 
@@ -47,9 +46,10 @@ class Records:
 
     def read(self, topic: str, message: Message) -> Event | Received | Unreadable:
         try:
-            headers: dict[str, Any] = dict(_headers_of(message) or ())
-        except (UnicodeDecodeError, SystemError):  # The client wraps the one in the other.
-            return Unreadable(_received(topic, message, {}), _BAD_HEADER)
+            headers = read_headers(message)
+        except UnreadableError as error:
+            reason = Reason(code=error.code, message=str(error))
+            return Unreadable(_received(topic, message, {}), reason)
         if self._stage == "intake":
             return _received(topic, message, headers)
         try:
@@ -76,6 +76,14 @@ class Records:
             return Encoded(self._outputs[topic], None, key, partition, headers)
         value, needed = self._codec.encode(event, topic)
         return Encoded(self._outputs[topic], value, key, partition, {**headers, **needed})
+
+
+def read_headers(message: Message) -> dict[str, Any]:
+    """Use this and never `message.headers()`, which can crash the process."""
+    try:
+        return dict(_headers_of(message) or ())
+    except (UnicodeDecodeError, SystemError):  # The client wraps the one in the other.
+        raise UnreadableError("invalid_header", "The name of a header is not UTF-8.") from None
 
 
 def bury(step: Step, unreadable: Unreadable) -> Step:
