@@ -1,23 +1,17 @@
-"""The folder that keeps downloads, and the progress shown while it fills."""
+"""Locked folders in the cache, and the progress shown while a download fills one."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
 
+from tidegate.cache import cache_dir
 from tidegate.errors import InputError
 
-__all__ = ["cache_dir", "cache_entry", "progress_bar"]
-
-
-def cache_dir() -> Path:
-    chosen = os.environ.get("TIDEGATE_CACHE_DIR")
-    return Path(chosen).expanduser().absolute() if chosen else user_cache_path("tidegate")
+__all__ = ["cache_entry", "progress_bar"]
 
 
 @contextmanager

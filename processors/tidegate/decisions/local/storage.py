@@ -9,15 +9,14 @@ import hashlib
 import io
 import json
 import logging
-import os
 import zipfile
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock
-from platformdirs import user_cache_path
 
+from tidegate.cache import cache_dir
 from tidegate.decisions.local.encoder import Encoder
 from tidegate.decisions.local.examples import Examples, read_examples
 from tidegate.decisions.local.model import Manifest, Model
@@ -109,8 +108,7 @@ def open_model(source: Path, encoder: Encoder) -> Model:
 
 
 def _cached(examples: Examples, encoder: Encoder) -> Model:
-    cache = Path(os.environ.get("TIDEGATE_CACHE_DIR") or user_cache_path("tidegate")).expanduser()
-    folder = cache / "models" / examples.version(encoder.fingerprint)
+    folder = cache_dir() / "models" / examples.version(encoder.fingerprint)
     # Without the lock first, since a cache that is built into an image may be read-only.
     with suppress(InputError):
         return load(folder)
