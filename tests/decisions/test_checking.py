@@ -141,3 +141,17 @@ def test_a_failure_escalates_and_tiers_must_be_in_order():
     assert Tiers().of(Failure(FailureKind.TIMEOUT, "")) == Tier.ESCALATE
     with pytest.raises(ValidationError, match="must not be above"):
         Tiers(act=0.5, confirm=0.6)
+
+
+async def test_an_answer_or_a_failure_can_name_its_own_model():
+    answers = {
+        "urgency": GOOD["urgency"],
+        "spam": RawAnswer("yes_no", False, model="spam-7"),
+        "route": Failure(FailureKind.NO_OPTION_FITS, "None.", source=Source("other", "route-2")),
+    }
+    response = await ask(Fake(Reply(list(answers.items()), "fake-1.0.3")))
+    assert {name: answer.source for name, answer in response.answers.items()} == {
+        "urgency": Source("fake", "fake-1.0.3"),
+        "spam": Source("fake", "spam-7"),
+        "route": Source("fake", "route-2"),
+    }

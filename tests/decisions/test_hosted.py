@@ -9,7 +9,7 @@ import pytest
 from tests.support.decision_cases import PRIVATE, QUESTIONS, SPAM, configured, kinds
 from tests.support.decision_server import SERVED_MODEL, drip, hang_up, respond
 from tidegate.decisions import Image, Usage
-from tidegate.decisions.providers.http import _retry_after
+from tidegate.decisions.providers.http import retry_after_of
 
 ONE = {"spam": SPAM}
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(16)
@@ -78,8 +78,8 @@ async def test_a_retry_that_cannot_help_is_not_made(server, reply):
 
 
 def test_retry_after_may_be_a_date_or_nonsense():
-    assert _retry_after({"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}) > 86_400
-    assert _retry_after({"retry-after": "soon"}) is None
+    assert retry_after_of({"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}) > 86_400
+    assert retry_after_of({"retry-after": "soon"}) is None
 
 
 @every_api

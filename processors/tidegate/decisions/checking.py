@@ -44,13 +44,20 @@ def check_reply(
     for name, question in questions.items():
         raw = given.pop(name, None)
         if isinstance(raw, Failure):
-            results[name] = replace(raw, source=source)
+            results[name] = replace(
+                raw, source=_own(source, raw.source.model if raw.source else None)
+            )
             continue
         try:
             results[name] = _checked(question, raw, source)
         except _BadAnswerError as error:
             results[name] = Failure(FailureKind.INVALID, str(error), _REMEDY, source)
     return results, len(given)
+
+
+def _own(source: Source, model: str | None) -> Source:
+    """The call's source, with the version that took one question if that is named."""
+    return replace(source, model=model) if model else source
 
 
 def _checked(question: Question, raw: RawAnswer | None, source: Source) -> Answer:
@@ -60,7 +67,7 @@ def _checked(question: Question, raw: RawAnswer | None, source: Source) -> Answe
         raise _BadAnswerError(f"The answer is not of the kind asked, {question.kind}.")
     confidence = raw.reported_confidence
     common: dict[str, Any] = {
-        "source": source,
+        "source": _own(source, raw.model),
         "details": raw.details,
         "reported_confidence": None if confidence is None else _unit(confidence, "confidence"),
     }

@@ -47,6 +47,8 @@ class RawAnswer:
     """Anything else worth keeping, such as a finer intent. Never the input."""
     reported_mean: float | None = None
     """A scale's mean as the provider gave it. It is only checked: ours comes from probabilities."""
+    model: str | None = None
+    """The version that gave this answer, where that differs by question. Else the reply's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +58,7 @@ class Reply:
     answers: Sequence[tuple[str, RawAnswer | Failure]]
     """Pairs and not a mapping, so that a repeated name can be seen."""
     model: str | None = None
+    """The version that the call is traced and priced under, and that of answers naming none."""
     usage: Usage = field(default_factory=Usage)
     content: str | None = field(default=None, repr=False)
     """The reply as received, which is logged on failure if capture is on."""

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from string import Formatter
 from typing import Any, Literal, Self
 
-from tidegate.decisions import Failure, Listener, Request, Response, build_decider
+from tidegate.decisions import build_decider
 from tidegate.errors import InputError
 from tidegate.evaluation.chats import Chats, Reuse, reuse
 from tidegate.evaluation.dataset import Example
@@ -23,20 +23,7 @@ from tidegate.events.models import Answer, DraftAnswer, DraftQuestion, Question,
 from tidegate.memory import Driver
 from tidegate.policy import Policy
 from tidegate.settings import Settings
-from tidegate.settings.decision import ROUTE
 from tidegate.workers import Worker, build_decision_worker, build_draft_worker
-
-
-class _Versions(Listener):
-    """A reply names one model, though a local provider answers each question with another."""
-
-    def __init__(self) -> None:
-        self.of_route: dict[str | None, str] = {}
-
-    def on_response(self, request: Request, response: Response) -> None:
-        answer = response.answers.get(ROUTE)
-        if answer and not isinstance(answer, Failure) and "model" in answer.details:
-            self.of_route[answer.source.model] = str(answer.details["model"])
 
 
 class Rig:
@@ -44,7 +31,6 @@ class Rig:
         self._candidate = candidate
         self._policy = policy
         self._outputs = _outputs(candidate.settings)
-        self._versions = _Versions()
         self._decision: Worker[Any, Any] | None = None
         self._draft: Worker[Any, Any]
 
@@ -52,7 +38,7 @@ class Rig:
         """Load the models now, so that no row's time includes it."""
         settings, decider = self._candidate.settings, None
         if not self._candidate.is_baseline:
-            built = build_decider(settings.decision, settings.base_dir, listeners=[self._versions])
+            built = build_decider(settings.decision, settings.base_dir)
             decider = await stack.enter_async_context(built)
             worker = build_decision_worker(settings, decider=decider)
             self._decision = await stack.enter_async_context(worker)
@@ -93,9 +79,7 @@ class Rig:
             failure=next((each.failure.code for each in answers if each.failure), None),
             answer=answer,
             lookup_possible=bool(routed and routed.lookup_possible),
-            decision_model=self._versions.of_route.get(answer.model, answer.model)
-            if answer
-            else None,
+            decision_model=answer.model if answer else None,
             chat_models=sorted({each.model for each in drafts if each.model}),
             attempts=_attempts(example, result, drafts, effects),
             usage=result.usage,

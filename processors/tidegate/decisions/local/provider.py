@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tidegate.decisions.answers import Failure, FailureKind, Usage
+from tidegate.decisions.answers import Failure, FailureKind, Source, Usage
 from tidegate.decisions.local.embedder import Embedder
 from tidegate.decisions.local.encoder import Encoder, Vectors
 from tidegate.decisions.local.judging import Message, Reading, read
@@ -109,10 +109,13 @@ class LocalProvider(Provider):
         return {name: open_model(source, encoder) for name, source in self._sources.items()}
 
     def _version(self, names: list[str]) -> str:
-        """A reply names one model. Thresholds are tied to the routing one, so it comes first."""
-        models = [self._models[name] for name in names if name in self._models]
-        models.sort(key=lambda model: not model.routes)
-        return models[0].manifest.version if models else self._by_description
+        """One version to trace a call under: a router's, or else that of its first question.
+
+        Each answer names its own.
+        """
+        routers = (name for name in names if name in self._models and self._models[name].routes)
+        model = self._models.get(next(routers, names[0])) if names else None
+        return model.manifest.version if model else self._by_description
 
     async def _describe(self, message: Message, question: Choice) -> RawAnswer | Failure:
         described = [
@@ -125,12 +128,13 @@ class LocalProvider(Provider):
                 FailureKind.NO_OPTION_FITS,
                 "No option's description is near the input.",
                 "Describe the options more fully, or give the local model examples.",
+                Source(self.name, self._by_description),
             )
         odds = np.exp(_DESCRIPTION_SHARPNESS * (cosines - cosines.max()))
         return RawAnswer(
             "choice",
             probabilities=dict(zip(question.options, (odds / odds.sum()).tolist(), strict=True)),
-            details={"model": self._by_description},
+            model=self._by_description,
         )
 
 
@@ -139,7 +143,6 @@ def _judge(readings: Mapping[str, Reading], vectors: Mapping[str, Vectors]) -> d
     for name, reading in readings.items():
         verdict = reading.verdict(vectors)
         details: dict[str, str | float | None] = {
-            "model": reading.model.manifest.version,
             "intent": verdict.intent,
             "similarity": round(verdict.similarity, 4),
             "doubt": verdict.doubt,
@@ -148,5 +151,6 @@ def _judge(readings: Mapping[str, Reading], vectors: Mapping[str, Vectors]) -> d
             reading.kind,
             probabilities=verdict.probabilities,
             details={key: value for key, value in details.items() if value is not None},
+            model=reading.model.manifest.version,
         )
     return answers
