@@ -28,6 +28,8 @@ from tidegate.settings import EXAMPLE_DESK
 
 MARGIN = 0.2
 ORDER_STATUS = ("order_status", "track_order")
+# The data labels these `lookup`, but the example desk's reply says nothing of a refund.
+REFUND_STATUS = ("track_refund", "refund_not_showing_up")
 
 
 @dataclass(frozen=True)
@@ -135,9 +137,11 @@ def example_desk(rows: list[Example]) -> Iterator[Figure]:
     untuned = [routes[row.text] != row.label for row in automatic if fifth(row) not in (1, 2)]
     lookups = [routes[row.text] == "lookup" for row in rows if row.label == "lookup"]
     looked_up = [routes[text] == "lookup" for text in status]
+    refunds = [routes[row.text] for row in rows if (row.intent or "").lower() in REFUND_STATUS]
     yield Figure("Example desk: wrong among automatic", wrong, at_most=5)
     yield Figure("Example desk: the same, on the fifths not tuned on", untuned)
     yield Figure("Example desk: order-status rows automated", looked_up, at_least=50)
+    yield Figure("Example desk: refund-status rows looked up", [to == "lookup" for to in refunds])
     yield Figure("Example desk: all rows labelled lookup automated", lookups)
     yield Figure("Example desk: automated", [routes[row.text] != "review" for row in rows])
     for name, each in mixed.items():

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 import pytest_asyncio
 
-from tidegate.decisions import Choice, Decider, FailureKind, LocalSettings, Scale, YesNo
+from tidegate.decisions import Choice, Decider, Failure, FailureKind, LocalSettings, Scale, YesNo
 from tidegate.decisions.local import LocalProvider
 from tidegate.settings import EXAMPLE_DESK
 
@@ -48,6 +48,10 @@ def after(*turns, text):
         ("Can I return a lamp after 20 days?", "draft"),
         ("Do you deliver to Spain?", "draft"),
         ("Refund it", "review"),
+        # The lookup's reply has no refund and no date in it.
+        ("Has the refund for order 4410 gone through?", "review"),
+        ("What is the status of my refund on order 1842?", "review"),
+        ("What date will order 5521 arrive?", "review"),
         ("Please shut down my account", "review"),
         (after("Where is order 1842?", "It has shipped.", text="and order 5521?"), "lookup"),
         (after("Where is my parcel?", "Which order?", text="1842"), "lookup"),
@@ -101,8 +105,8 @@ async def test_an_answer_is_the_same_alone_and_in_any_batch(decider):
 async def test_the_route_names_one_version_whatever_else_is_asked(decider):
     response = await decider.decide("Hello", QUESTIONS)
     alone = await ask(decider, "route", "Hello")
-    assert response["route"].source.model == alone.source.model == alone.details["model"]
-    assert len({answer.details["model"] for answer in response.answers.values()}) == 3
+    assert response["route"].source.model == alone.source.model
+    assert len({answer.source.model for answer in response.answers.values()}) == 3
 
 
 async def test_ordinary_text_clears_the_injection_guard(decider):
@@ -154,3 +158,19 @@ async def test_what_cannot_be_answered_fails_with_a_remedy(decider):
     named = await decider.decide("Hi", QUESTIONS, model="jev-1.14.0")
     assert named["route"].kind is FailureKind.UNSUPPORTED
     assert (await ask(decider, "route", "\ufdfa" * 30_000)).kind is FailureKind.OVERLONG
+
+
+@pytest.mark.parametrize(
+    ("text", "failed"), [("Where is my parcel?", False), ("Mitochondria make triphosphate", True)]
+)
+async def test_a_described_route_does_not_take_a_guards_version(decider, text, failed):
+    described = Choice(
+        instructions="Route it.",
+        options={"lookup": "Where is my order or parcel?", "thanks": "Thank you"},
+    )
+    both = await decider.decide(text, {"injection": QUESTIONS["injection"], "way": described})
+    guard = await ask(decider, "injection", text)
+    assert isinstance(both["way"], Failure) == failed
+    assert both["way"].source.model.startswith("cosine-")
+    assert both["injection"].source.model == guard.source.model
+    assert guard.source.model.startswith("local-")
