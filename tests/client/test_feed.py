@@ -2,8 +2,10 @@
 
 import pytest
 
+from tests.support.bad_headers import publish_bad_header
 from tidegate.client import AsyncFeed
 from tidegate.client.link import Link
+from tidegate.errors import TidegateError
 from tidegate.stage import UnavailableError
 
 
@@ -31,3 +33,11 @@ async def test_records_that_met_a_registry_outage_are_fetched_again(pipeline, mo
             with pytest.raises(UnavailableError):
                 await anext(feed)
         assert await offsets(feed) == [0, 1, 2]
+
+
+async def test_a_header_that_cannot_be_read_stops_the_feed_for_good_with_its_cause(pipeline):
+    await publish_bad_header(pipeline.settings, pipeline.topics.name("commands"), b"{}")
+    async with AsyncFeed(Link(pipeline.settings), "commands", until_end=True) as feed:
+        for _ in range(2):
+            with pytest.raises(TidegateError, match="header whose name is not UTF-8"):
+                await offsets(feed)

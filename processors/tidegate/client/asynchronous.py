@@ -159,7 +159,7 @@ def _in(seconds: float | None) -> float | None:
 
 def _no_result(envelope: Envelope, last: Result | None, timeout: float | None) -> WaitTimeoutError:
     if last is None:
-        state = "Check that `tidegate run` is running."
+        state = "Check that `tidegate run` is running, and that its tool is not paused."
     else:
         state = f"Its status is {last.status}."
     return WaitTimeoutError(

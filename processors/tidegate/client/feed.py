@@ -72,6 +72,7 @@ class AsyncFeed(Generic[E]):
         self._behind: dict[Any, int] = {}
         self._positions: dict[Any, int] = {}
         self._moved_at = 0.0
+        self._blocked = False
         self._ready: deque[Record[E]] = deque()
 
     async def __aenter__(self) -> Self:
@@ -162,9 +163,7 @@ class AsyncFeed(Generic[E]):
         doing = f"read {self._topic.full_name}"
         # A transaction's marker moves the position and wakes nobody, so the end needs polling.
         async with self._link.doing(doing, None):
-            batches = await consumer.getmany(
-                timeout_ms=20 if self._behind else 1000, max_records=_BATCH
-            )
+            batches = await self._poll(consumer)
             positions = {part: await consumer.position(part) for part in self._behind}
         wanted = [
             message
@@ -193,6 +192,21 @@ class AsyncFeed(Generic[E]):
                 f"Could not {doing} to its end: Kafka stopped answering, or a transaction there "
                 f"has been open for over {_STALL_SECONDS} s."
             )
+
+    async def _poll(self, consumer: Any) -> Any:
+        if not self._blocked:
+            try:
+                return await consumer.getmany(
+                    timeout_ms=20 if self._behind else 1000, max_records=_BATCH
+                )
+            except UnicodeDecodeError:
+                # aiokafka has dropped the records that came with it, so to go on would hide them.
+                self._blocked = True
+        raise TidegateError(
+            f"A record on {self._topic.full_name} has a header whose name is not UTF-8, and this "
+            "client cannot read past it. Follow the topic from now; `tidegate dead-letters list "
+            "--code invalid_header` shows such requests and commands."
+        )
 
     def _record(self, message: Any) -> Record[E]:
         headers = {
