@@ -189,7 +189,7 @@ def export(
         else:
             with Log(_evidence(file, config)) as log:
                 count = write_export(log, chosen, written, stream)
-    what = "training rows" if training else "audit records"
+    what = ("training row" if training else "audit record") + ("" if count == 1 else "s")
     typer.echo(f"Wrote {count:,} {what}{f' to {out}' if out else ''}.", err=True)
 
 

@@ -44,7 +44,8 @@ def check(
 
 def _findings(settings: Settings, offline: bool) -> Iterator[Finding]:
     policy = load_policy(settings)
-    yield Finding("ok", "settings", f"{len(settings.tools)} tools, in {settings.base_dir}")
+    tools = "1 tool" if len(settings.tools) == 1 else f"{len(settings.tools)} tools"
+    yield Finding("ok", "settings", f"{tools}, in {settings.base_dir}")
     yield Finding("ok", "policy", f"version {policy.version}, hash {policy.hash}")
     yield from _cases(settings, policy)
     yield from _models(settings)

@@ -17,7 +17,11 @@ from tidegate.intake.redrive import revived
 from tidegate.kafka.registry import build_codec
 from tidegate.settings import load_settings
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, help=__doc__)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    help="List or redrive records that could not be read.",
+)
 
 Code = Annotated[str | None, typer.Option(help="Only letters with this reason code.")]
 

@@ -1,7 +1,9 @@
 """The `tidegate` command. A command's module is imported only when it is asked for."""
 
 import importlib
+import importlib.metadata
 import sys
+from typing import Annotated
 
 import typer
 
@@ -34,6 +36,13 @@ COMMANDS = {
 
 def _overview() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, help=_SUMMARY)
+
+    @app.callback()
+    def options(
+        _: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    ) -> None:
+        """Only for the help: `main` answers --version itself."""
+
     for name, summary in COMMANDS.items():
         app.command(name, help=summary)(lambda: None)
     return app
@@ -44,6 +53,9 @@ _SUMMARY = "Route requests on Apache Kafka, with a deterministic gateway before 
 
 def main() -> None:
     name, *arguments = sys.argv[1:] or [""]
+    if name == "--version":
+        typer.echo(f"tidegate {importlib.metadata.version('tidegate')}")
+        return
     if name not in COMMANDS:
         _overview()(prog_name="tidegate")
         return

@@ -16,7 +16,9 @@ from tidegate.kafka.catalogue import Topics
 from tidegate.kafka.registry import SchemaRegistry
 from tidegate.settings import load_settings
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, help=__doc__)
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, help="The contract for programs in other languages."
+)
 
 
 @app.command()
