@@ -100,11 +100,13 @@ def test_installed_from_git_it_exits_1_when_a_policy_lets_a_customer_refund(inst
     assert ("cust-17", "Where is order 1842?") not in wrong
 
 
-def test_ctrl_c_leaves_no_process_behind(tmp_path):
+def test_ctrl_c_leaves_no_process_or_folder_behind(tmp_path, monkeypatch):
     demo = Demo(HERE, tmp_path)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     process = demo.start()
     assert json.loads(process.stdout.readline())["route"] == "lookup"
     assert len(psutil.Process(process.pid).children(recursive=True)) > 6
     process.send_signal(signal.SIGINT)
     _, errors = process.communicate()
     assert (process.returncode, "Traceback" in errors, demo.processes()) == (130, False, [])
+    assert not list(tmp_path.glob("tidegate-*"))

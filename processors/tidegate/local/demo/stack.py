@@ -49,7 +49,9 @@ def running(config: Path, port: int | None, say: Callable[[str], None]) -> Itera
 
         def start(name: str, *arguments: str) -> Child:
             command = [sys.executable, "-P", "-m", "tidegate", name, *arguments]
-            child = Child(f"tidegate {name}", command, log=folder / f"{name}.log")
+            # A child that is killed cannot remove its own temporary files.
+            env = os.environ | {"TMPDIR": str(folder)}
+            child = Child(f"tidegate {name}", command, log=folder / f"{name}.log", env=env)
             # Their state goes with the folder, so there is nothing to drain.
             stack.callback(child.kill)
             return child
