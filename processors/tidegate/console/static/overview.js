@@ -38,6 +38,7 @@ function overTime(data, parts) {
       hourCycle: "h23",
       hour: "2-digit",
       minute: "2-digit",
+      second: data.step_seconds < 60 ? "2-digit" : undefined,
     }),
     parts: parts(column),
   }));
