@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -56,6 +57,19 @@ def test_two_workers_on_one_host_split_whole_tasks_and_keep_a_running_job(wide_b
     bench.answered(f"reported job{kept}")
     assert f"reported job{1 - kept}" not in bench.all_answers()
     assert first.loop.worker.folder.worker_id != second.loop.worker.folder.worker_id
+
+
+def test_a_worker_with_a_backlog_does_not_hold_up_a_rebalance(bench):
+    class Slow(Toy):
+        def step(self, *arguments):
+            time.sleep(0.25)
+            return super().step(*arguments)
+
+    bench.order(*["count a"] * 200)
+    first = bench.run(Slow())
+    bench.answered("a=1")
+    bench.run(Slow())
+    assert len(first.diary.steps) < 200
 
 
 def test_a_task_that_lacks_one_of_its_inputs_is_refused(wide_bench):

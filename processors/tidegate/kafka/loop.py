@@ -124,7 +124,10 @@ class CommitLoop:
     def poll(self, seconds: float) -> None:
         self._observer.beat()
         membership = self.worker.membership
-        if not self._unread:
+        if self._unread:
+            # A rebalance waits for every member, so a backlog must not keep this one from it.
+            self._unread.extend(membership.poll(0, 0))
+        else:
             self._unread.extend(membership.poll(seconds, MOST_INPUTS))
         if membership.assignment is not self.restored_for or not membership.following:
             self._unread.clear()
