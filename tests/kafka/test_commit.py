@@ -91,6 +91,37 @@ def test_a_commit_that_times_out_is_asked_for_again(bench):
     assert worker.diary.phases.count("restoring") == 1
 
 
+def test_a_producer_that_hangs_while_it_sends_offsets_is_replaced(bench):
+    bench.configure(kafka={"transaction_timeout": "2s"})
+    hung, released = threading.Event(), threading.Event()
+
+    class Deaf:
+        """As librdkafka is while it has no group coordinator."""
+
+        def __init__(self, producer):
+            self.purge = producer.purge
+
+        def send_offsets_to_transaction(self, *_):
+            hung.set()
+            released.wait()
+
+    class Hanging(Commit):
+        def send_offsets(self):
+            if holds(self.batch, "a=1") and not hung.is_set():
+                self.transactions.flush()
+                self.transactions._producer = Deaf(self.transactions._producer)
+            super().send_offsets()
+
+    bench.run(commit=Hanging)
+    try:
+        bench.order("count a", "count a")
+        bench.answered("a=2")
+    finally:
+        released.set()
+    assert hung.is_set()
+    assert bench.all_answers() == ["a=1", "a=2"]
+
+
 def test_the_producer_is_replaced_after_a_retried_end_and_only_then(bench):
     producers = []
 

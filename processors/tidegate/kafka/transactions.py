@@ -5,7 +5,9 @@ then settles whatever the old one left open, one way or the other.
 """
 
 import logging
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
@@ -111,7 +113,8 @@ class Transactions:
     def send_offsets(self, offsets: list[TopicPartition], metadata: Any) -> None:
         # With no real offset to refuse, the group could not fence this transaction.
         assert offsets and all(each.offset >= 0 for each in offsets)
-        self._producer.send_offsets_to_transaction(offsets, metadata, self._timeout.total_seconds())
+        seconds, send = self._timeout.total_seconds(), self._producer.send_offsets_to_transaction
+        _within(seconds + _CALL_SECONDS, lambda: send(offsets, metadata, seconds))
 
     def commit(self, keep_trying: Callable[[], bool]) -> None:
         """A commit that timed out may still land, so it is asked for until there is an answer."""
@@ -152,6 +155,29 @@ class Transactions:
             "debug": "eos",
             "logger": self._watch,
         }
+
+
+def _within(seconds: float, call: Callable[[], None]) -> None:
+    """Give up on a call that ignores its own timeout, and leave it to its thread.
+
+    Sending offsets does so while librdkafka looks for the group's coordinator (its issue 5456),
+    which can go on for ever after a broker restart. The consumer's heartbeats would meanwhile keep
+    the tasks from every other worker. The producer's successor fences whatever it still sends.
+    """
+    ended: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            ended.set_result(call())
+        except Exception as error:
+            ended.set_exception(error)
+
+    threading.Thread(target=run, name="offsets", daemon=True).start()
+    try:
+        ended.result(seconds)
+    except TimeoutError:
+        cause = f"The group's coordinator took no offsets in {seconds:g} s."
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, cause)) from None
 
 
 class Landing:
