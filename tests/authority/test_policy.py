@@ -132,3 +132,29 @@ def test_audit_holds_no_free_text():
     assert statuses == ["completed", "refused", "refused", "completed"]
     assert not [record for record in world.events("audit") if secret in record.entry]
     assert world.entries("verdict")[0].facts.arguments["order_id"] == "1842"
+
+
+@pytest.mark.parametrize(
+    ("scope", "ruling"),
+    [
+        ("action", "DENY"),
+        ('action == Action::"refund_order"', "DENY"),
+        ('action in Action::"refund_order"', "DENY"),
+        ('action in [Action::"get_order", Action::"refund_order"]', "DENY"),
+        ('action in [Action::"get_order", Action::"add_note"]', "ALLOW"),
+    ],
+)
+def test_a_rule_applies_however_its_scope_names_the_action(scope, ruling):
+    rule = f'@id("never") forbid (principal, {scope}, resource);'
+    assert judge(refund(1), rules=rule).ruling == ruling
+
+
+def test_a_principal_is_judged_by_the_roles_of_each_call():
+    _, policy = desk_with("")
+
+    def ruling(*roles):
+        who = Identity(id="agent-4", roles=list(roles))
+        facts = policy.facts("key", requester=who, origin="client", **refund(1))
+        return policy.judge(facts, START).ruling
+
+    assert [ruling("support"), ruling(), ruling("support")] == ["ALLOW", "DENY", "ALLOW"]

@@ -7,6 +7,7 @@ access rules, and only risk rules may read the origin.
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cedarpy
@@ -20,6 +21,9 @@ from tidegate.policy.schema import cedar_schema
 
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|//[^\n]*|\S')
 _ANNOTATIONS = {"id", "message", "ask", "self_approval"}
+_MOST_ACTIONS = 1024
+_MOST_PRINCIPALS = 4096
+_KEPT_CHARACTERS = 512
 
 
 class Matches(NamedTuple):
@@ -54,9 +58,8 @@ class Rules:
                     raise InputError(f"{file}, line {line}: {error}") from None
                 # With every rule a permit, one evaluation names all that match.
                 parsed[name] = rule | {"effect": "permit"}
-        self._set = cedarpy.PolicySet.from_json_str(
-            json.dumps({"staticPolicies": parsed, "templates": {}, "templateLinks": []})
-        )
+        self._parsed = parsed
+        self._set_for = lru_cache(_MOST_ACTIONS)(self._slice)
         self.literals = sorted(
             {node["Value"] for node in _nodes(parsed) if isinstance(node.get("Value"), str)}
         )
@@ -89,6 +92,13 @@ class Rules:
             self._forbids.add(name)
         return name, rule
 
+    def _slice(self, action: str) -> cedarpy.PolicySet:
+        """Cedar pays for every rule in a set, even one whose scope names other actions."""
+        rules = {name: rule for name, rule in self._parsed.items() if _may_cover(rule, action)}
+        return cedarpy.PolicySet.from_json_str(
+            json.dumps({"staticPolicies": rules, "templates": {}, "templateLinks": []})
+        )
+
     def match(
         self, who: Identity, action: dict[str, str], resource: dict[str, str], context: Any
     ) -> Matches:
@@ -105,7 +115,8 @@ class Rules:
         except orjson.JSONEncodeError:  # a running total past 64 bits
             return Matches([], [], [], broken=True)
         request = {"principal": user, "action": action, "resource": resource, "context": facts}
-        diagnostics = cedarpy.is_authorized(request, self._set, entities).diagnostics
+        known = _parsed_entities(entities) if len(entities) <= _KEPT_CHARACTERS else entities
+        diagnostics = cedarpy.is_authorized(request, self._set_for(action["id"]), known).diagnostics
         # Cedar skips a rule that errors, and that rule may be the one that forbids.
         matches = Matches([], [], [], broken=bool(diagnostics.errors))
         for name in sorted(diagnostics.reasons):
@@ -114,6 +125,22 @@ class Rules:
             else:
                 (matches.forbids if name in self._forbids else matches.permits).append(name)
         return matches
+
+
+@lru_cache(_MOST_PRINCIPALS)
+def _parsed_entities(text: str) -> cedarpy.Entities | str:
+    """Keyed by all that a rule can read of a principal, so a changed role is never missed."""
+    try:
+        return cedarpy.Entities.from_json_str(text)
+    except ValueError:
+        return text  # The evaluation then reports the error, which denies.
+
+
+def _may_cover(rule: dict[str, Any], action: str) -> bool:
+    """Actions have no parents, so a scope that names some covers no other."""
+    scope = rule["action"]
+    named = [scope["entity"]] if "entity" in scope else scope.get("entities")
+    return named is None or any(each["id"] == action for each in named)
 
 
 def _risk_rule(name: str, effect: str, notes: dict[str, Any]) -> Rule:
