@@ -4,16 +4,14 @@ import logging
 import threading
 
 import pytest
-from aiokafka import AIOKafkaProducer
-from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from confluent_kafka import KafkaError, KafkaException
 
+from tests.support.bad_headers import publish_bad_header
 from tests.support.pipeline import PATIENCE
 from tests.support.toy_stage import Toy
 from tidegate.events.codec import Codec
 from tidegate.intake import Intake
 from tidegate.kafka.commit import Commit
-from tidegate.kafka.connection import Connection
 from tidegate.kafka.loop import CommitLoop
 from tidegate.stage import UnavailableError
 
@@ -261,19 +259,8 @@ def test_a_stop_waits_for_jobs_and_takes_no_more_input(bench):
 
 
 async def test_a_header_name_that_is_not_utf8_is_a_dead_letter_and_intake_moves_on(bench):
-    class Latin1(str):
-        def encode(self, _):
-            return super().encode("latin-1")
-
     envelope = b'{"request_id": "r-1", "text": "Hello", "principal": {"id": "p"}}'
-    async with AIOKafkaProducer(**Connection(bench.settings).aiokafka()) as producer:
-        # No client writes such a name willingly.
-        batch = producer.create_batch()
-        batch._builder = _DefaultRecordBatchBuilderPy(2, 0, False, -1, -1, -1, 16_384)
-        # The sound records before it get the reading code specialised, as in a real worker.
-        for name in ["sound"] * 100 + [Latin1("é"), "sound"]:
-            batch.append(timestamp=1, key=None, value=envelope, headers=[(name, b"x")])
-        await (await producer.send_batch(batch, bench.topics.name("requests"), partition=0))
+    await publish_bad_header(bench.settings, bench.topics.name("requests"), envelope)
     bench.run(Intake(bench.settings, Codec()))
     bench.until(lambda: len(bench.events("admitted")) == 101)
     letter = bench.first("dead-letters")

@@ -11,8 +11,9 @@ import typer
 from rich.console import Console
 from rich.table import Table
 
+from tidegate.audit import printable
 from tidegate.cli.options import AsJson, Config
-from tidegate.cli.terminal import print_json, safe
+from tidegate.cli.terminal import print_json
 from tidegate.errors import InputError
 from tidegate.evaluation import wording
 from tidegate.evaluation.dataset import EVERY_SPLIT, load_dataset
@@ -116,7 +117,7 @@ def _bound(written: str) -> tuple[str, float]:
 
 def _warn(warnings: list[str]) -> None:
     for warning in warnings:
-        typer.echo(f"warning: {safe(warning)}", err=True)
+        typer.echo(f"warning: {printable(warning)}", err=True)
 
 
 @contextmanager
@@ -181,4 +182,4 @@ def _summarize(results: Results, out: Path) -> None:
         ),
         f"Wrote {out / REPORT} and {out / RESULTS}.",
     ]
-    typer.echo("\n" + "\n".join(map(safe, lines)))
+    typer.echo("\n" + "\n".join(map(printable, lines)))

@@ -12,8 +12,6 @@ from tidegate.events import Approval, CommandResult, Reason, Result
 
 _LABEL_WIDTH = 10
 
-safe = printable  # As `tidegate eval` imports it.
-
 
 def print_json(value: Any) -> None:
     """One line of ASCII, which is as safe on a terminal as in a pipe."""

@@ -150,6 +150,7 @@ class Codec:
             raise UnreadableError("unreadable", "The record is neither Avro nor UTF-8.") from None
         except orjson.JSONDecodeError as error:
             message = f"The JSON is broken at character {error.pos}: {error.msg}."
+            message = message if error.pos else "The record is neither Avro nor JSON."
             raise UnreadableError("invalid_json", message) from None
         except ValidationError as error:
             message = f"The record is not a valid {event.__name__}: {_describe(error)}"
