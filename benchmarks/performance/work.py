@@ -13,7 +13,7 @@ _LOOKUPS = (
     "Where is my order {}?",
     "Could you tell me the status of order {}?",
     "Has my order {} been shipped yet?",
-    "When will order {} arrive?",
+    "Is order {} on its way?",
 )
 
 
