@@ -1,0 +1,132 @@
+"""The check. What happened is read from the shop's ledger, and Tidegate's word is held to it."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from tests.faults.traffic import LIMIT_CENTS
+
+_TOOLS = {"refund": "refund_order", "cancel_shipment": "cancel_shipment"}
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`verdicts` are the gateway's audit entries. Each list keeps its partitions' order."""
+
+    requests: dict
+    commands: dict
+    ledger: list
+    verdicts: list
+    results: list
+    approvals: list
+    answers: list
+    audit_faults: list
+    worker_errors: list
+
+
+def judge(evidence):
+    """Each check's violations, in words. A clean run has an empty list for every one."""
+    effects = _effects_by_request(evidence)
+    return {
+        "duplicate effects": [
+            f"{request_id} ran {len(rows)} times"
+            for request_id, rows in effects.items()
+            if request_id and len(rows) > 1
+        ],
+        "effects without an ALLOW": list(_unallowed(evidence, effects)),
+        "limits passed": list(_past_the_limit(evidence, effects)),
+        "requests without one final result or an open item": list(
+            unaccounted(evidence.requests, evidence.results, evidence.approvals)
+        ),
+        "results that contradict the ledger": list(_contradictions(evidence, effects)),
+        "commands without an answer": unanswered(evidence.commands, evidence.answers),
+        "faults found by audit verify": evidence.audit_faults,
+        "workers that ended by themselves": evidence.worker_errors,
+    }
+
+
+def violations(evidence):
+    return {check: found for check, found in judge(evidence).items() if found}
+
+
+def unaccounted(requests, results, approvals):
+    finals = Counter(result.request_id for result in results if result.final)
+    shown = {result.approval_id for result in results}
+    pending = Counter(card.request_id for card in _pending(approvals) if card.approval_id in shown)
+    for request_id in requests.keys() | finals.keys():
+        if finals[request_id] + pending[request_id] != 1 or request_id not in requests:
+            yield f"{request_id} has {finals[request_id]} final, {pending[request_id]} open"
+
+
+def unanswered(commands, answers):
+    return sorted(commands.keys() - {answer.command_id for answer in answers})
+
+
+def _pending(approvals):
+    latest = {card.approval_id: card for card in approvals}
+    return [card for card in latest.values() if card.state == "pending"]
+
+
+def _content(tool, arguments):
+    return tool, arguments["order_id"], arguments.get("amount_cents")
+
+
+def _effects_by_request(evidence):
+    """Rows that nobody asked for come under None."""
+    asked = {_content(**sent["operation"]): name for name, sent in evidence.requests.items()}
+    effects = defaultdict(list)
+    for row in evidence.ledger:
+        effects[asked.get(_content(_TOOLS[row["kind"]], row))].append(row)
+    return dict(effects)
+
+
+def _allows(evidence):
+    return [verdict for verdict in evidence.verdicts if verdict.ruling == "ALLOW"]
+
+
+def _unallowed(evidence, effects):
+    allowed = {
+        (allow.request_id, allow.dedup_key, _content(allow.facts.tool, allow.facts.arguments))
+        for allow in _allows(evidence)
+    }
+    for request_id, rows in effects.items():
+        for row in rows:
+            content = _content(_TOOLS[row["kind"]], row)
+            if (request_id, row["idempotency_key"], content) not in allowed:
+                yield f"row {row['id']} of the ledger, for {request_id}"
+
+
+def _past_the_limit(evidence, effects):
+    """Add up what the shop paid, in the order of release. Only a supervisor may pass the limit."""
+    request_of = {card.approval_id: card.request_id for card in evidence.approvals}
+    approved = {
+        request_of.get(command["approval_id"])
+        for command in evidence.commands.values()
+        if command["type"] == "approve" and "supervisor" in command["principal"]["roles"]
+    }
+    paid = Counter()
+    for request_id in dict.fromkeys([*(a.request_id for a in _allows(evidence)), *effects]):
+        for row in effects.get(request_id, ()):
+            order = row["order_id"]
+            paid[order] += row["amount_cents"] or 0
+            if paid[order] > LIMIT_CENTS and request_id not in approved:
+                yield f"{request_id} took order {order} to {paid[order]} cents"
+
+
+def _contradictions(evidence, effects):
+    for result in evidence.results:
+        if result.final:
+            ran = result.request_id in effects
+            outcomes = [call.outcome for call in result.calls if call.outcome]
+            fits = outcomes == ["succeeded"] if ran else outcomes in ([], ["failed"])
+            if not fits or ran != (result.status == "completed"):
+                yield f"{result.request_id} is {result.status} with {outcomes}; ran: {ran}"
+    request_of = {card.approval_id: card.request_id for card in evidence.approvals}
+    for card in _pending(evidence.approvals):
+        if card.kind == "tool_call" and card.request_id in effects:
+            yield f"{card.request_id} ran while it waits for approval"
+    for answer in evidence.answers:
+        if answer.accepted and answer.type in ("cancel", "reject"):
+            command = evidence.commands[answer.command_id]
+            request_id = command.get("request_id") or request_of[command["approval_id"]]
+            if request_id in effects:
+                yield f"{request_id} ran although a {answer.type} was accepted"

@@ -1,0 +1,125 @@
+"""Seeded users: agents who send requests, and supervisors who work the inbox.
+
+No two requests have the same order and amount. So a row of the shop's ledger names its request
+with no help from a key that Tidegate made.
+"""
+
+import heapq
+import itertools
+import time
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+from tests.support.pipeline import SUPERVISOR, SUPPORT, operation
+
+LIMIT_CENTS = 10_000
+CEILING_CENTS = 100_000
+_SECOND_SUPERVISOR = {"id": "sup-2", "roles": ["supervisor"]}
+_KINDS = {"small": 40, "crowded": 30, "large": 3, "forbidden": 2, "shipment": 25}
+
+
+class Traffic:
+    """`requests` and `commands` hold all that was sent, by id."""
+
+    def __init__(self, pipeline, shop, seed):
+        self.requests, self.commands = {}, {}
+        self.duplicates = 0
+        self._pipeline, self._shop, self._seed = pipeline, shop, seed
+        self._random = Random(f"{seed} traffic")
+        self._orders = itertools.count(100_000)
+        self._crowded = []
+        self._due = []
+        self._serial = itertools.count()
+        self._cards_read = 0
+
+    @property
+    def is_quiet(self):
+        return not self._due and self._cards_read == len(self._pipeline.records("approvals"))
+
+    def request(self, kind, delay=0):
+        """A `crowded` refund is one of eight on its order, of which three fit the limit."""
+        random = self._random
+        if kind == "crowded":
+            if not self._crowded:
+                order = next(self._orders)
+                self._crowded = [(order, 3000 + n) for n in range(8)]
+            order, amount = self._crowded.pop()
+        else:
+            amounts = {"large": LIMIT_CENTS + 1, "forbidden": CEILING_CENTS + 1}
+            order, amount = next(self._orders), amounts.get(kind, random.randint(1, LIMIT_CENTS))
+        request_id = f"r-{len(self.requests)}"
+        agent = {"id": f"agent-{random.randrange(40)}", "roles": ["support"]}
+        if kind == "shipment":
+            envelope = operation(request_id, "cancel_shipment", agent, order_id=str(order))
+        else:
+            arguments = {"order_id": str(order), "amount_cents": amount}
+            envelope = operation(request_id, "refund_order", agent, **arguments)
+        self.requests[request_id] = envelope
+        self._later(delay, "requests", envelope)
+        return envelope
+
+    def duplicate(self, envelope, delay=0):
+        self.duplicates += 1
+        self._later(delay, "requests", envelope)
+
+    def anything(self):
+        """One request of the mix, perhaps with a deadline, a duplicate or a cancel."""
+        random = self._random
+        (kind,) = random.choices(list(_KINDS), list(_KINDS.values()))
+        envelope = self.request(kind, 0.05)
+        if random.random() < 0.05:
+            deadline = datetime.now(UTC) + timedelta(seconds=random.uniform(0.1, 10))
+            envelope["deadline"] = deadline.isoformat()
+        if random.random() < 0.15:
+            self.duplicate(envelope, random.choice([0.05, 0.2, 3]))
+        if random.random() < 0.08:
+            # Ahead of its request, on its heels, or well after it.
+            delay = random.choice([0, 0.06, 0.1, 0.15, 2])
+            self._command(delay, "cancel", envelope["principal"], request_id=envelope["request_id"])
+
+    def tick(self):
+        """Read the inbox, and send what is due."""
+        cards = self._pipeline.records("approvals")
+        self._pipeline.read(0.02)
+        fresh = [seen.event for seen in cards[self._cards_read :] if seen.event]
+        self._cards_read = len(cards)
+        for card in fresh:
+            if card.state == "pending":
+                self._decide(card, Random(f"{self._seed} {card.request_id} {card.kind}"))
+        due = {"requests": [], "commands": []}
+        while self._due and self._due[0][0] <= time.monotonic():
+            _, serial, topic, value = heapq.heappop(self._due)
+            due[topic].append(value)
+        for topic, values in due.items():
+            if values:
+                partition = serial % self._pipeline.topics.partitions
+                self._pipeline.publish(topic, *values, partition=partition)
+
+    def _decide(self, card, random):
+        """Some cards get two decisions at once, and some get none."""
+        about, luck = {"approval_id": card.approval_id}, random.random()
+        if card.kind == "unknown_outcome":
+            if luck < 0.85:
+                kind = "refund" if card.tool == "refund_order" else card.tool
+                outcome = "succeeded" if self._shop.find(kind, card.dedup_key) else "failed"
+                self._command(0, "resolve", SUPERVISOR, outcome=outcome, **about)
+            return
+        if luck < 0.5:
+            self._command(0, "approve", SUPERVISOR, **about)
+        if luck < 0.15:
+            self._command(0, "approve", _SECOND_SUPERVISOR, **about)
+        if 0.45 < luck < 0.6:
+            self._command(0, "reject", _SECOND_SUPERVISOR, **about)
+        if 0.6 < luck < 0.7:
+            self._command(0, "approve", SUPPORT, **about)  # who lacks the role
+
+    def _command(self, delay, type, principal, **fields):
+        command_id = f"c-{len(self.commands)}"
+        command = {"command_id": command_id, "type": type, "principal": principal} | fields
+        self.commands[command_id] = command
+        self._later(delay, "commands", command)
+        if len(self.commands) % 10 == 0:
+            self._later(delay + 0.1, "commands", command)
+
+    def _later(self, delay, topic, value):
+        heapq.heappush(self._due, (time.monotonic() + delay, next(self._serial), topic, value))
