@@ -2,7 +2,7 @@
 
     python benchmarks/faults.py
 
-It starts a broker, a shop and eight workers of its own, and takes about seven minutes. It exits 1
+It starts a broker, a shop and eight workers of its own, and takes about six minutes. It exits 1
 on a violation, or if fewer than 50 faults fired, and then keeps its logs.
 """
 
