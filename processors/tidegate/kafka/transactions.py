@@ -168,7 +168,8 @@ def _within(seconds: float, call: Callable[[], None]) -> None:
 
     def run() -> None:
         try:
-            ended.set_result(call())
+            call()
+            ended.set_result(None)
         except Exception as error:
             ended.set_exception(error)
 
