@@ -27,7 +27,7 @@ from tidegate.kafka.catalogue import AUTHORITY_STAGES
 from tidegate.kafka.cluster import Cluster, ClusterError
 from tidegate.local.broker import Broker
 from tidegate.local.shop import Store
-from tidegate.processes import LOOPBACK, free_port
+from tidegate.processes import free_port
 
 _WAVE_SECONDS = 3
 # The example desk, with waits short enough to run out many times in a trial.
@@ -54,25 +54,10 @@ def rig(directory):
     port = free_port()
     with (
         Proxy(port) as proxy,
-        quick_broker(
-            directory / "broker",
-            port,
-            advertised_port=proxy.port,
-            properties=_lasting_listeners(port, proxy.port),
-        ) as broker,
+        quick_broker(directory / "broker", port, advertised_port=proxy.port) as broker,
         nursery(directory, os.environ) as nursery_port,
     ):
         yield Rig(broker, proxy, nursery_port)
-
-
-def _lasting_listeners(port, advertised_port):
-    """A broker that comes back on other ports sends its first transaction markers to the old."""
-    internal, controller = (f"{LOOPBACK}:{free_port()}" for _ in range(2))
-    return {
-        "controller.quorum.voters": f"1@{controller}",
-        "listeners": f"CLIENT://{LOOPBACK}:{port},INTERNAL://{internal},CONTROLLER://{controller}",
-        "advertised.listeners": f"CLIENT://{LOOPBACK}:{advertised_port},INTERNAL://{internal}",
-    }
 
 
 class Trial:

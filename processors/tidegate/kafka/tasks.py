@@ -58,6 +58,12 @@ class Input:
 
 
 def resume_stateless(state: TaskState, inputs: list[Input]) -> HeldTask:
+    for each in inputs:
+        if each.committed is not None and each.committed < each.first:
+            log.warning(
+                "Offsets %d to %d of partition %d of %s were deleted unread, and get no answer.",
+                *(each.committed, each.first - 1, state.task.number, each.topic),
+            )
     return HeldTask(
         state, {i.topic: i.first if i.committed is None else i.committed for i in inputs}
     )

@@ -4,6 +4,8 @@ import base64
 import os
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -155,11 +157,23 @@ class Broker:
                 f"Cannot use {self.directory} as a folder: {error.strerror}."
             ) from None
 
+    def _own_ports(self) -> list[int]:
+        """Kept from run to run: after a crash, Kafka sends transaction markers to the old one."""
+        record = self.directory / "ports"
+        earlier = map(int, record.read_text().split()) if record.exists() else ()
+        ports: list[int] = []
+        for port in chain(earlier, iter(free_port, None)):
+            with suppress(InputError):
+                require_free_port(port)
+                if port not in (self.port, *ports):
+                    ports.append(port)
+            if len(ports) == 2:
+                break
+        record.write_text(" ".join(map(str, ports)))
+        return ports
+
     def _server_properties(self) -> dict[str, str]:
-        ports = {self.port}
-        while len(ports) < 3:
-            ports.add(free_port())
-        internal, controller = (f"{LOOPBACK}:{port}" for port in ports - {self.port})
+        internal, controller = (f"{LOOPBACK}:{port}" for port in self._own_ports())
         return {
             **_ONE_NODE,
             "log.dirs": str(self.directory / "data"),
