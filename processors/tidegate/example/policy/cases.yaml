@@ -65,3 +65,9 @@ cases:
     command: cancel
     own: true
     expect: ALLOW
+
+  - name: a tenant's supervisor cannot pause a tool for everyone
+    principal: {id: sup-1, tenant: acme, roles: [supervisor]}
+    command: pause
+    tool: refund_order
+    expect: DENY

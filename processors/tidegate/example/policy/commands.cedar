@@ -23,4 +23,5 @@ when { context.own };
 
 @id("operators-pause-tools")
 permit (principal, action in [Action::"command:pause", Action::"command:resume"], resource)
-when { principal.roles.containsAny(["operator", "supervisor"]) };
+// A pause holds a tool for every tenant, so no tenant's staff may send one.
+when { principal.tenant == "" && principal.roles.containsAny(["operator", "supervisor"]) };
