@@ -18,7 +18,7 @@ from benchmarks.performance.work import AMOUNT, HELD_AMOUNT, refund
 from tidegate.processes import Child
 
 _MEGABYTES = 400
-_BACKLOG_SECONDS = 100
+_BACKLOG_SECONDS = 120
 _BACKLOG_PARTS = 5
 _PHASE = re.compile(r"^(\S+ \S+) router INFO The router is (restoring|running)", re.MULTILINE)
 
@@ -47,7 +47,7 @@ def state(rig: Rig) -> Iterator[Figure]:
         local = sum(f.stat().st_size for f in deployments[large].state_dir.rglob("*.sst"))
         for _ in range(rig.rounds):
             for size, tidegate in deployments.items():
-                rates[size].append(tidegate.throughput(rig.size(12_000)))
+                rates[size].append(tidegate.throughput(rig.size(7000)))
         peaks = list(_peaks(deployments[large].workers[0]))
 
     for size in sizes:

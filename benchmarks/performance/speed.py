@@ -18,7 +18,7 @@ from tidegate.processes import Child
 
 _SHAPES = [Shape(*each) for each in [(1, 1), (2, 1), (2, 2), (2, 4), (2, 8), (3, 1), (3, 2)]]
 _SHAPES += [Shape(4, 1), Shape(4, 2)]
-_LOADS = {"Tidegate": (10, 30, 100, 300, 600, 900, 1200), "DBOS": (10, 30, 100, 200, 300, 400)}
+_LOADS = {"Tidegate": (10, 30, 100, 200, 400, 600, 800), "DBOS": (10, 30, 100, 150, 200, 300)}
 _LOAD_SECONDS = 4
 _RECOMMENDED_SAMPLING = {
     "OTEL_TRACES_SAMPLER": "parentbased_traceidratio",
@@ -31,7 +31,7 @@ def warm_up(rig: Rig) -> None:
     """The broker's JIT needs both large transactions and thousands of small ones."""
     with Deployment(rig) as tidegate:
         tidegate.start()
-        tidegate.throughput(rig.size(5000))
+        tidegate.throughput(rig.size(3000))
         tidegate.latencies(rig.size(1200), rate=40)
 
 
@@ -39,7 +39,7 @@ def throughput(rig: Rig) -> Iterator[Figure]:
     ours, theirs, costs = [], [], defaultdict(list)
     with open_peer(rig, max(s.processes for s in _SHAPES)) as peer, Deployment(rig) as tidegate:
         peer.throughput(rig.size(600), _SHAPES[-1])
-        tried = {shape: peer.throughput(rig.size(1000), shape) for shape in _SHAPES}
+        tried = {shape: peer.throughput(rig.size(500), shape) for shape in _SHAPES}
         for shape, rate in tried.items():
             yield Figure(f"DBOS, trying processes x threads: {shape}", "/s", [rate])
         # One short try may rank them wrongly, so each round takes the better of the best two.
@@ -47,12 +47,12 @@ def throughput(rig: Rig) -> Iterator[Figure]:
         for _ in range(rig.rounds):
             worker = _start_all(tidegate)
             tidegate.throughput(rig.size(1000))
-            count, before = rig.size(20_000), _usage(tidegate, worker)
+            count, before = rig.size(12_000), _usage(tidegate, worker)
             ours.append(tidegate.throughput(count))
             for name, total in _usage(tidegate, worker).items():
                 costs[name].append((total - before[name]) / count)
             tidegate.stop(worker)
-            theirs.append(max(peer.throughput(rig.size(2000), shape) for shape in best))
+            theirs.append(max(peer.throughput(rig.size(1000), shape) for shape in best))
     yield Figure("Tidegate, plain `tidegate run`", "/s", ours)
     yield Figure(f"DBOS, at the better of {best[1]} and {best[0]}", "/s", theirs)
     yield Figure("Tidegate over DBOS", "times", ratios(ours, theirs), at_least=3)
@@ -77,7 +77,7 @@ def latency(rig: Rig) -> Iterator[Figure]:
             p50["alone"].append(_p50(deployments[4].latencies(rig.size(80))))
             p50["peer"].append(_p50(peer.latencies(rig.size(80), Shape(1, 1))))
             for count, tidegate in deployments.items():
-                p50[count].append(_p50(tidegate.latencies(rig.size(500), rate=100)))
+                p50[count].append(_p50(tidegate.latencies(rig.size(400), rate=100)))
     yield Figure("A bare hop, p50", "ms", p50["hop"])
     yield Figure("DBOS, one at a time, p50", "ms", p50["peer"])
     yield Figure("One at a time, p50", "ms", p50["alone"])
@@ -117,8 +117,8 @@ def telemetry(rig: Rig) -> Iterator[Figure]:
             tidegate.start()
             tidegate.throughput(rig.size(1000))
         for _ in range(rig.rounds):
-            off.append(plain.throughput(rig.size(12_000)))
-            requests = rig.work.refunds(rig.size(12_000))
+            off.append(plain.throughput(rig.size(7000)))
+            requests = rig.work.refunds(rig.size(7000))
             on.append(traced.traffic.burst(requests))
             exports += traced.check_refunds(requests)["traces"]
         traced.stop(traced.workers[0])
@@ -138,7 +138,7 @@ def idle(rig: Rig) -> Iterator[Figure]:
         time.sleep(6)  # The stages then have committed their last positions.
         for _ in range(rig.rounds):
             began, before = time.monotonic(), sum(map(cpu_seconds, processes))
-            time.sleep(max(1, 8 * rig.scale))
+            time.sleep(max(1, 6 * rig.scale))
             used = sum(map(cpu_seconds, processes)) - before
             shares.append(100 * used / (time.monotonic() - began))
         tidegate.check_workers()

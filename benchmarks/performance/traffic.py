@@ -40,6 +40,7 @@ class Traffic:
 
     def close(self) -> None:
         self._consumer.close()
+        del self._producer, self._bulk
 
     def pour(self, requests: Iterable[Request]) -> None:
         for request in requests:
