@@ -1,3 +1,4 @@
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -96,3 +97,16 @@ def test_a_worker_comes_back_under_its_id_and_no_two_share_one(tmp_path):
     assert first.worker_id != second.worker_id
     first.release()
     assert StateFolder(tmp_path).worker_id == first.worker_id
+
+
+def test_a_crash_after_loading_keeps_the_state_that_a_later_checkpoint_covers(store, tmp_path):
+    with store.loading():
+        store.load(0, {b"loaded": pack(b"1")}, MARK)
+    state = state_of(store)
+    state.write({"saved": Change(b"2", None)})
+    state.save(MARK._replace(offset=2))
+    # The files of a store that is still open are what a kill would leave.
+    crashed = Store(shutil.copytree(tmp_path / "db", tmp_path / "crashed"))
+    assert crashed.checkpoint(0).offset == 2
+    assert (state_of(crashed).get("loaded"), state_of(crashed).get("saved")) == (b"1", b"2")
+    crashed.close()

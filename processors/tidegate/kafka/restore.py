@@ -62,7 +62,7 @@ def restore(
     properties |= {"group.id": cluster.topics.group(stage), "fetch.wait.max.ms": 20}
     properties |= {"max.partition.fetch.bytes": 1_048_576, "queued.min.messages": 3 * _BATCH}
     count = 0
-    with Consumer(properties) as consumer:
+    with Consumer(properties) as consumer, store.loading():
         with suppress(KafkaException):  # It spares a wait for the partitions' leaders.
             consumer.list_topics(name, 2)
         consumer.assign(

@@ -11,6 +11,7 @@ the task's number, then:
 import logging
 import shutil
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from rocksdict import (
     Rdict,
     ReadOptions,
     WriteBatch,
+    WriteOptions,
 )
 
 from tidegate.kafka.changelog import BODY, DUE, NO_DUE, pack, stamp
@@ -49,6 +51,7 @@ class Checkpoint(NamedTuple):
 
 class Store:
     def __init__(self, path: Path) -> None:
+        self._loads = WriteOptions()
         try:
             self.db: Any = Rdict(str(path), _options())
         except Exception as error:  # rocksdict has no error type of its own
@@ -67,6 +70,20 @@ class Store:
         if self.checkpoint(number) is not None:
             self.db.delete_range(_prefix(number), _prefix(number + 1))
 
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Loads inside skip the write-ahead log, since Kafka has all that they write.
+
+        A crash then loses the last of them, with their checkpoints. They are flushed on leaving,
+        or a later checkpoint, which is logged, could outlive them.
+        """
+        self._loads.disable_wal = True
+        try:
+            yield
+        finally:
+            self._loads.disable_wal = False
+            self.db.flush()
+
     def load(
         self, number: int, values: Mapping[bytes, bytes | None], checkpoint: Checkpoint
     ) -> None:
@@ -83,7 +100,7 @@ class Store:
             if (due := value[DUE]) != NO_DUE:
                 put(timer_prefix + due + key, b"")
         put(prefix + b"c", orjson.dumps(tuple(checkpoint)))
-        self.db.write(batch)
+        self.db.write(batch, self._loads)
 
 
 class TaskState:
