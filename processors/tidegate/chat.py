@@ -126,11 +126,16 @@ class OpenAIChat(ChatModel):
         return self._client
 
     def _connect(self) -> "AsyncOpenAI":
-        from openai import AsyncOpenAI
+        from openai import AsyncOpenAI, DefaultAioHttpClient
 
         url = self._settings.url
         client = AsyncOpenAI(
-            api_key=self._api_key, base_url=url, timeout=SDK_TIMEOUT_SECONDS, max_retries=0
+            api_key=self._api_key,
+            base_url=url,
+            timeout=SDK_TIMEOUT_SECONDS,
+            max_retries=0,
+            # The default transport walks its whole pool for each call, and hundreds are in flight.
+            http_client=DefaultAioHttpClient(),
         )
         if url != self._settings.vendor_url:
             # The SDK fills these from the environment, and they are no other server's business.
