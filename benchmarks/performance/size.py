@@ -65,7 +65,7 @@ def state(rig: Rig) -> Iterator[Figure]:
 
 
 def backlog(rig: Rig) -> Iterator[Figure]:
-    """It works off only the head of the backlog, which is enough for memory to level off."""
+    """It works off only the head of the backlog, and reports memory along the way."""
     with Deployment(rig) as tidegate:
         numbers = list(rig.work.numbers(rig.size(1_000_000)))
         tidegate.traffic.pour(map(refund, numbers))
