@@ -2,6 +2,7 @@
 
 import base64
 import os
+import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +20,13 @@ __all__ = ["Broker"]
 
 _START_SECONDS = 120
 _STARTED = "Kafka Server started"
+_FENCING_SECONDS = 2
+_CONTROLLER_PROPERTIES = (
+    "node.id",
+    "log.dirs",
+    "controller.listener.names",
+    "controller.quorum.voters",
+)
 _ONE_NODE = {
     "process.roles": "broker,controller",
     "node.id": "1",
@@ -34,8 +42,9 @@ _ONE_NODE = {
     "share.coordinator.state.topic.replication.factor": "1",
     "share.coordinator.state.topic.min.isr": "1",
     "share.coordinator.state.topic.num.partitions": "1",
-    # After a crash the node cannot rejoin until its old session ends, 9 s later by default.
-    "broker.session.timeout.ms": "4000",
+    # A lone node that fences itself while the machine is busy gains nothing, and can hang
+    # transactions.
+    "broker.session.timeout.ms": "30000",
     "broker.heartbeat.interval.ms": "500",
     # The default takes 128 MB of the heap at start.
     "log.cleaner.dedupe.buffer.size": str(16 * 1024 * 1024),
@@ -107,9 +116,12 @@ class Broker:
         self._claim_directory()
         try:
             settings = self.directory / "server.properties"
-            settings.write_bytes(_properties_file(self._server_properties()))
-            if not (self.directory / "data" / "meta.properties").exists():
+            properties, data = self._server_properties(), self.directory / "data"
+            settings.write_bytes(_properties_file(properties))
+            if not (data / "meta.properties").exists():
                 self._format(java, settings)
+            elif not (data / ".kafka_cleanshutdown").exists():
+                self._end_old_session(java, properties)
             child = Child("Apache Kafka", [*java, "kafka.Kafka", settings], log=self.log)
             child.wait_until(lambda: _STARTED in child.output(), _START_SECONDS)
         except BaseException:
@@ -158,7 +170,7 @@ class Broker:
             ) from None
 
     def _own_ports(self) -> list[int]:
-        """Kept from run to run: after a crash, Kafka sends transaction markers to the old one."""
+        """Kept from run to run, because Kafka's metadata remembers them."""
         record = self.directory / "ports"
         earlier = map(int, record.read_text().split()) if record.exists() else ()
         ports: list[int] = []
@@ -187,6 +199,25 @@ class Broker:
             ),
             **self._properties,
         }
+
+    def _end_old_session(self, java: list[str], properties: dict[str, str]) -> None:
+        """After a crash, run the controller alone until it has fenced the dead broker.
+
+        Otherwise the node starts as the old leader and is fenced part-way. Kafka then drops the
+        transaction markers that it was about to write, and those transactions hang for ever.
+        """
+        alone = {name: properties[name] for name in _CONTROLLER_PROPERTIES} | {
+            "process.roles": "controller",
+            "listeners": "CONTROLLER://" + properties["controller.quorum.voters"].split("@")[1],
+            "broker.session.timeout.ms": "300",
+            "broker.heartbeat.interval.ms": "100",
+        }
+        settings = self.directory / "controller.properties"
+        settings.write_bytes(_properties_file(alone))
+        with Child("Kafka's controller", [*java, "kafka.Kafka", settings], log=self.log) as child:
+            signs = (_STARTED, "Performing controller activation")
+            child.wait_until(lambda: all(sign in child.output() for sign in signs), _START_SECONDS)
+            time.sleep(_FENCING_SECONDS)
 
     def _format(self, java: list[str], settings: Path) -> None:
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
