@@ -51,7 +51,7 @@ class Checkpoint(NamedTuple):
 
 class Store:
     def __init__(self, path: Path) -> None:
-        self._loads = WriteOptions()
+        self._loads: Any = WriteOptions()  # Its stubs mistake the properties for methods.
         try:
             self.db: Any = Rdict(str(path), _options())
         except Exception as error:  # rocksdict has no error type of its own
