@@ -1,6 +1,7 @@
 """The faults. Each returns whether it really fired, and leaves its workers started again."""
 
 import signal
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,6 +9,10 @@ from dataclasses import dataclass, field
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
 
 from tests.faults.fleet import drain, holds_within, trap, wait_for
+from tidegate.kafka.cluster import Cluster
+
+# librdkafka aborts the process if an admin request about a group outlives its coordinator.
+_BROKER_STAYS_UP = threading.Lock()
 
 # A commit's steps, in order. `gathered` is before the transaction; `saved`, before the calls.
 POINTS = (
@@ -110,14 +115,16 @@ def _with_group_empty(trial, stage, change):
 
     def is_changed():
         try:
-            (answer,) = change(trial.cluster.admin, trial.pipeline.topics.group(stage)).values()
+            (answer,) = change(cluster.admin, trial.pipeline.topics.group(stage)).values()
             places = getattr(answer.result(), "topic_partitions", ())
         except KafkaException:
             return False
         return not any(place.error for place in places)
 
-    drain(trial.workers[stage])
-    fired = holds_within(trial.patience, is_changed)
+    with _BROKER_STAYS_UP:
+        cluster = Cluster(trial.pipeline.settings)
+        drain(trial.workers[stage])
+        fired = holds_within(trial.patience, is_changed)
     for worker in trial.workers[stage]:
         worker.start()
     return fired
@@ -154,9 +161,10 @@ def _interfere(trial, stage, random, mishap):
 
 def _restart_broker(trial, stage, random, by):
     broker = trial.rig.broker
-    if by == "kill -9":
-        broker.kill()
-    broker.restart()
+    with _BROKER_STAYS_UP:
+        if by == "kill -9":
+            broker.kill()
+        broker.restart()
     return True
 
 

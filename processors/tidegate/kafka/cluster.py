@@ -132,6 +132,21 @@ class Cluster:
             for at, got in answers.items()
         }
 
+    def committed(
+        self, stage: str, partitions: Iterable[tuple[str, int]], seconds: float
+    ) -> dict[tuple[str, int], int]:
+        """A stage's group offsets, negative where it has none. It does not join the group.
+
+        The admin client has a call for this, but aborts the process if such a request outlives
+        the group's coordinator.
+        """
+        properties = {"group.id": self.topics.group(stage), "enable.auto.commit": False}
+        asked = [TopicPartition(self._full(name), number) for name, number in partitions]
+        with Consumer(self.connection.confluent() | properties) as consumer:
+            consumer.poll(0)  # It fetches an OAuth token, if one is needed.
+            answers = consumer.committed(asked, timeout=seconds)
+        return {(self.topics.bare(at.topic), at.partition): at.offset for at in answers}
+
     def recorded_partitions(self) -> int | None:
         """The partition count that `topics apply` first recorded, which every key relies on."""
         name = self.topics.name(LAYOUT)

@@ -1,13 +1,9 @@
 """A model stage's lag, asked of the broker, since Faust's consumer does not keep it."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
-from confluent_kafka import ConsumerGroupTopicPartitions
-
-T = TypeVar("T")
 Offsets = dict[tuple[str, int], int]
 
 # Short, so that a broker that is away does not hold up the other metrics.
@@ -15,10 +11,11 @@ _SECONDS = 3
 
 
 class Cluster(Protocol):
-    admin: Any
     topics: Any
 
-    def wait(self, future: Future[T]) -> T: ...
+    def committed(
+        self, stage: str, partitions: Iterable[tuple[str, int]], seconds: float
+    ) -> Offsets: ...
 
     def describe(self, names: Iterable[str]) -> dict[str, Any]: ...
 
@@ -32,16 +29,9 @@ def group_lag(connect: Callable[[], Cluster], stage: str) -> Callable[[], Offset
     def read() -> Offsets:
         cluster = connected()
         topics = cluster.topics
-        group = ConsumerGroupTopicPartitions(topics.group(stage))
-        (answer,) = cluster.admin.list_consumer_group_offsets(
-            [group], request_timeout=_SECONDS
-        ).values()
-        committed = {
-            (topics.bare(at.topic), at.partition): at.offset
-            for at in cluster.wait(answer).topic_partitions
-        }
         inputs = cluster.describe(topics.inputs(stage))
         places = [(name, each.id) for name, topic in inputs.items() for each in topic.partitions]
+        committed = cluster.committed(stage, places, _SECONDS)
         first, ends = cluster.offsets(places, end=False), cluster.offsets(places, end=True)
         # The last offset is the marker of the router's transaction, which nobody reads.
         return {at: max(0, ends[at] - 1 - max(first[at], committed.get(at, 0))) for at in places}
