@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.performance import figures, models, recovery, size, speed
 from benchmarks.performance.figures import Figure, WrongResultError
 from benchmarks.performance.rig import open_rig
+from tidegate.cache import cache_dir
 from tidegate.errors import TidegateError
-from tidegate.local.cache import cache_dir
 
 # The latency rows follow others that make many small commits, and so meet the warmest broker.
 ROWS = {

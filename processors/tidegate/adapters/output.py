@@ -4,6 +4,8 @@ from typing import Any
 
 import orjson
 
+from tidegate.events.keys import nests_within
+
 # Records wrap the output in further levels, and their encoders have limits of their own.
 _MAX_DEPTH = 32
 
@@ -23,12 +25,7 @@ def fit(output: Any, limit: int) -> tuple[Any, str | None]:
     if len(encoded) > limit:
         return None, too_large(limit)
     plain = orjson.loads(encoded)
-    if encoded.count(b"[") + encoded.count(b"{") > _MAX_DEPTH and _depth(plain) > _MAX_DEPTH:
+    openings = encoded.count(b"[") + encoded.count(b"{")
+    if openings > _MAX_DEPTH and not nests_within(plain, _MAX_DEPTH):
         return fit(encoded.decode(), limit)
     return plain, None
-
-
-def _depth(value: Any) -> int:
-    if not isinstance(value, dict | list):
-        return 0
-    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
