@@ -97,7 +97,7 @@ def test_a_producer_that_hangs_while_it_sends_offsets_is_replaced(bench):
         """As librdkafka is while it has no group coordinator."""
 
         def __init__(self, producer):
-            self.purge = producer.purge
+            self.purge, self.flush = producer.purge, producer.flush
 
         def send_offsets_to_transaction(self, *_):
             hung.set()
@@ -106,7 +106,6 @@ def test_a_producer_that_hangs_while_it_sends_offsets_is_replaced(bench):
     class Hanging(Commit):
         def send_offsets(self):
             if holds(self.batch, "a=1") and not hung.is_set():
-                self.transactions.flush()
                 self.transactions._producer = Deaf(self.transactions._producer)
             super().send_offsets()
 

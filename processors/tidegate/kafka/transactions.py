@@ -6,9 +6,11 @@ then settles whatever the old one left open, one way or the other.
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -61,6 +63,7 @@ class Transactions:
         self._watch = EndWatch()
         self._producer: Any = None
         self._successor: Any = None
+        self._side: _SideThread | None = None
 
     @property
     def is_open(self) -> bool:
@@ -89,7 +92,9 @@ class Transactions:
     def discard(self) -> None:
         if self._producer is not None:
             self._producer.purge(blocking=False)
-        self._producer = self._successor = None
+        if self._side is not None:
+            self._side.close()
+        self._producer = self._successor = self._side = None
 
     def serve(self) -> None:
         """Run the callbacks that wait, such as a token's renewal."""
@@ -111,10 +116,24 @@ class Transactions:
         self._producer.flush(self._timeout.total_seconds())
 
     def send_offsets(self, offsets: list[TopicPartition], metadata: Any) -> None:
+        """Send them beside the records, and give up if the call ignores its own timeout.
+
+        It does so while librdkafka looks for the group's coordinator (its issue 5456), which can
+        go on for ever after a broker restart. The consumer's heartbeats would meanwhile keep the
+        tasks from every other worker. The producer's successor fences whatever it still sends.
+        """
         # With no real offset to refuse, the group could not fence this transaction.
         assert offsets and all(each.offset >= 0 for each in offsets)
         seconds, send = self._timeout.total_seconds(), self._producer.send_offsets_to_transaction
-        _within(seconds + _CALL_SECONDS, lambda: send(offsets, metadata, seconds))
+        give_up = time.monotonic() + seconds + _CALL_SECONDS
+        self._side = self._side or _SideThread()
+        sent = self._side.submit(lambda: send(offsets, metadata, seconds))
+        self.flush()
+        try:
+            sent.result(give_up - time.monotonic())
+        except TimeoutError:
+            cause = f"The group's coordinator took no offsets in {seconds:g} s."
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT, cause)) from None
 
     def commit(self, keep_trying: Callable[[], bool]) -> None:
         """A commit that timed out may still land, so it is asked for until there is an answer."""
@@ -144,7 +163,7 @@ class Transactions:
             "transaction.timeout.ms": milliseconds(self._timeout),
             "partitioner": "murmur2_random",
             "compression.type": "lz4",
-            # A commit flushes at once, so this only keeps a transaction's records in one batch.
+            # Each commit flushes, so this only keeps a transaction's records in one batch.
             "linger.ms": 100,
             # Small batches let a reader bound its memory, since it must take a batch whole.
             "batch.size": 262_144,
@@ -157,28 +176,28 @@ class Transactions:
         }
 
 
-def _within(seconds: float, call: Callable[[], None]) -> None:
-    """Give up on a call that ignores its own timeout, and leave it to its thread.
+class _SideThread:
+    """A thread for calls that may never return. An executor's would hold up the exit."""
 
-    Sending offsets does so while librdkafka looks for the group's coordinator (its issue 5456),
-    which can go on for ever after a broker restart. The consumer's heartbeats would meanwhile keep
-    the tasks from every other worker. The producer's successor fences whatever it still sends.
-    """
-    ended: Future[None] = Future()
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[tuple[Callable[[], None], Future[None]] | None] = SimpleQueue()
+        threading.Thread(target=self._serve, name="offsets", daemon=True).start()
 
-    def run() -> None:
-        try:
-            call()
-            ended.set_result(None)
-        except Exception as error:
-            ended.set_exception(error)
+    def submit(self, call: Callable[[], None]) -> Future[None]:
+        ended: Future[None] = Future()
+        self._calls.put((call, ended))
+        return ended
 
-    threading.Thread(target=run, name="offsets", daemon=True).start()
-    try:
-        ended.result(seconds)
-    except TimeoutError:
-        cause = f"The group's coordinator took no offsets in {seconds:g} s."
-        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, cause)) from None
+    def close(self) -> None:
+        self._calls.put(None)
+
+    def _serve(self) -> None:
+        for call, ended in iter(self._calls.get, None):
+            try:
+                call()
+                ended.set_result(None)
+            except Exception as error:
+                ended.set_exception(error)
 
 
 class Landing:
