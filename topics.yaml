@@ -88,12 +88,12 @@ topics:
     readers: [router]
     retention: 7d
   tool-calls:
-    doc: Calls for the gateway, keyed by the tool's partition key.
+    doc: Calls for the gateway, and how each ended, keyed by the tool's partition key.
     writers: [router]
     readers: [gateway]
     retention: 7d
   verdicts:
-    doc: The gateway's verdicts, and the outcomes that it has recorded.
+    doc: The gateway's verdicts, keyed by requester.
     writers: [gateway]
     readers: [router]
     retention: 7d
@@ -103,9 +103,9 @@ topics:
     readers: [dispatcher]
     retention: 7d
   outcomes:
-    doc: What became of each effect.
+    doc: What became of each effect, keyed by requester.
     writers: [dispatcher]
-    readers: [gateway]
+    readers: [router]
     retention: 7d
 
   layout:

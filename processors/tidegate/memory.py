@@ -29,8 +29,8 @@ _READERS = {
     "admitted": "router",
     "answers": "router",
     "verdicts": "router",
+    "outcomes": "router",
     "tool-calls": "gateway",
-    "outcomes": "gateway",
     "outbox": "dispatcher",
     "controls": "dispatcher",
 }

@@ -13,6 +13,8 @@ from tidegate.audit.log import Log
 from tidegate.audit.replay import replay
 from tidegate.events import keys
 from tidegate.events.audit import PolicyRecord
+from tidegate.events.calls import Outcome
+from tidegate.memory import Message
 
 
 def effect_of(world, request_id):
@@ -165,6 +167,16 @@ def test_a_dispatcher_that_runs_an_effect_again_is_found():
     )
     world.run()
     assert faults(evidence_of(world)) == {"ran_twice": 1}
+
+
+def test_a_limit_that_was_freed_by_a_false_failure_is_found():
+    world = World(partitions=1)
+    world.request(operation=refund(9000))
+    key = world.jobs[0].effect.dedup_key
+    lie = Outcome(request_key="k", dedup_key=key, status="failed", trace="")
+    world.deliver(Message("gateway", 0, lie))
+    world.end_job()
+    assert faults(evidence_of(world)) == {"false_settlement": 1}
 
 
 def test_a_key_may_run_again_after_the_dedup_window():

@@ -11,9 +11,10 @@ from tests.support.world import (
     World,
     desk_with,
     refund,
+    report_of,
 )
 from tidegate.events import Identity
-from tidegate.events.calls import Consent
+from tidegate.events.calls import Consent, Outcome
 from tidegate.gateway import Gateway
 from tidegate.memory import Message
 from tidegate.stage import TaskRefusedError
@@ -168,6 +169,25 @@ def test_a_definite_failure_gives_the_reservation_back(world):
     world.request(operation=refund(9000))
     world.end_job("failed")
     assert not is_held(world, "next", 9000)
+
+
+def test_the_gateway_hears_of_a_failure_ahead_of_any_call_made_on_seeing_the_result(world):
+    world.request(operation=refund(9000))
+    world.report(report_of(world.jobs.popleft(), "failed", output={"secret": 1}))
+    at_router = [world.deliver(world.pending.popleft()) for _ in range(2)][-1]
+    sent = {record.topic: record for record in at_router.records}
+    assert sent["results"].event.status == sent["tool-calls"].event.status == "failed"
+    assert sent["tool-calls"].key == world.records["tool-calls"][0].key
+    assert sent["tool-calls"].event.output is None
+
+
+def test_an_unknown_outcome_keeps_its_reservation_even_if_the_router_passes_it_on(world):
+    world.request(operation=refund(9000))
+    effect = world.records["outbox"][0]
+    doubt = Outcome(request_key="k", dedup_key=effect.event.dedup_key, status="unknown", trace="")
+    world.deliver(Message("gateway", effect.partition, doubt))
+    world.wait(seconds=1)
+    assert is_held(world, "next", 9000)
 
 
 def test_an_approved_call_counts_towards_the_limit(held):

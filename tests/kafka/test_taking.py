@@ -187,7 +187,7 @@ def test_an_input_or_a_changelog_that_was_created_again_is_refused(bench):
 def test_the_local_state_of_other_topics_with_the_same_names_is_not_reused(bench):
     count_once(bench)
     shutil.move(bench.state_dir, bench.directory / "old")
-    recreate(bench, "admitted", "answers", "verdicts", "state.router")
+    recreate(bench, "admitted", "answers", "verdicts", "outcomes", "state.router")
     # The new changelog grows past the old checkpoint, so only its id tells them apart.
     worker = bench.run()
     for count in (1, 2, 3):

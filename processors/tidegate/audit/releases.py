@@ -90,6 +90,7 @@ def check_keys(log: Log, report: Report) -> None:
         report.checked["keys"] += 1
         _check_releases(history, report)
         _check_runs(log, history, report)
+        _check_settlements(log, history, report)
         for located in history:
             entry = located.entry
             if isinstance(entry, VerdictEntry) and entry.ruling == "ALLOW" and entry.facts.consent:
@@ -151,6 +152,25 @@ def _check_runs(log: Log, history: list[Located], report: Report) -> None:
                 )
             case OutcomeEntry(outcome="succeeded" | "failed"):
                 states[located.task] = "ended"
+
+
+def _check_settlements(log: Log, history: list[Located], report: Report) -> None:
+    """The gateway has an outcome on the router's word, and a false failure would free a limit."""
+    endings: dict[int, str] = {}
+    for located in history:
+        entry = located.entry
+        if isinstance(entry, OutcomeEntry) and entry.code != "late_success":
+            endings[located.task] = entry.outcome
+        elif isinstance(entry, SettlementEntry):
+            ending = endings.get(located.task)
+            if ending is None and log.scope.lacks_start(located.task):
+                report.unchecked["settlement_outcome"] += 1
+            elif ending != entry.outcome:
+                message = (
+                    f"The gateway was told that {entry.tool} {entry.outcome}, and the dispatcher "
+                    f"has {f'it as {ending}' if ending else 'no outcome'}."
+                )
+                report.flag("false_settlement", located, message)
 
 
 def _check_approval(

@@ -15,6 +15,7 @@ UNCHECKED = {
     "saved_head": "saved heads lie outside these records",
     "effect_allow": "effects are older than the first record of their gateway task",
     "dispatch_allow": "dispatches may have an ALLOW outside these records",
+    "settlement_outcome": "settlements may have an outcome outside these records",
     "approval_ask": "approvals may have an ASK outside these records",
     "approval_router": "approvals have no confirmation from the router in these records",
     "allow_effect": "ALLOWs have an effect that is past the outbox's retention, or came after it "

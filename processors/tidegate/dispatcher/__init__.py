@@ -7,7 +7,7 @@ Kafka fences a paused worker's commits, not its calls. So every attempt commits 
 from datetime import datetime
 
 from tidegate.desk import Desk
-from tidegate.dispatcher.courier import CANCELLED, Courier, slot_key, tell_gateway
+from tidegate.dispatcher.courier import CANCELLED, Courier, slot_key, tell_router
 from tidegate.dispatcher.delivery import Delivery, Slot
 from tidegate.events.audit import OutcomeEntry
 from tidegate.events.base import Event, Reason
@@ -54,7 +54,7 @@ class Dispatcher:
         step.trace = effect.traceparent
         slot = step.get(slot_key(effect.dedup_key), Slot)
         if slot and slot.outcome:
-            tell_gateway(step, slot.outcome)
+            tell_router(step, slot.outcome)
         elif slot is None or slot.delivery is None:
             courier = Courier(step, self._desk, effect.tool)
             if slot:

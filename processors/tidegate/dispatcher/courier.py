@@ -23,9 +23,8 @@ def slot_key(dedup_key: str) -> str:
     return f"effect:{dedup_key}"
 
 
-def tell_gateway(step: Step, outcome: Outcome) -> None:
-    # The gateway's task of the same number released the effect.
-    step.send("outcomes", outcome.dedup_key, outcome, partition=step.state.task.number)
+def tell_router(step: Step, outcome: Outcome) -> None:
+    step.send("outcomes", keys.router_key(outcome.request_key), outcome)
 
 
 class Courier:
@@ -191,7 +190,7 @@ class Courier:
             trace=effect.traceparent,
         )
         self._step.trace = effect.traceparent
-        tell_gateway(self._step, outcome)
+        tell_router(self._step, outcome)
         if status != "dispatched":
             self._step.audit(
                 OutcomeEntry(

@@ -160,19 +160,19 @@ class Gateway:
         record = ledger.load(step, outcome.dedup_key)
         if record is None or not record.released or record.outcome:
             return
-        if outcome.status == "succeeded" or outcome.status == "failed":
-            ledger.settle(step, record, outcome, self._timing.dedup_window)
-            ledger.save(step, outcome.dedup_key, record)
-            step.audit(
-                SettlementEntry(
-                    at=step.now,
-                    tenant=record.tenant,
-                    principal_id=record.principal_id,
-                    request_id=record.request_id,
-                    dedup_key=outcome.dedup_key,
-                    tool=record.tool,
-                    outcome=outcome.status,
-                    remembered_until=record.keep_until,
-                )
+        if outcome.status != "succeeded" and outcome.status != "failed":
+            return
+        ledger.settle(step, record, outcome, self._timing.dedup_window)
+        ledger.save(step, outcome.dedup_key, record)
+        step.audit(
+            SettlementEntry(
+                at=step.now,
+                tenant=record.tenant,
+                principal_id=record.principal_id,
+                request_id=record.request_id,
+                dedup_key=outcome.dedup_key,
+                tool=record.tool,
+                outcome=outcome.status,
+                remembered_until=record.keep_until,
             )
-        step.send("verdicts", keys.router_key(outcome.request_key), outcome)
+        )

@@ -56,7 +56,7 @@ def release(step: Step, record: CallRecord, counters: list[Counter]) -> None:
 
 
 def settle(step: Step, record: CallRecord, outcome: Outcome, retention: timedelta) -> None:
-    record.outcome = outcome.model_copy(update={"output": None})
+    record.outcome = outcome
     record.keep_until = step.now + retention
     for held in record.reservations:
         held.ends_at = step.now + held.window if outcome.status == "succeeded" else step.now

@@ -4,7 +4,7 @@ from typing import Any
 
 from tidegate.events import keys
 from tidegate.events.base import Identity, Origin
-from tidegate.events.calls import Consent, ToolCall
+from tidegate.events.calls import Consent, Outcome, ToolCall
 from tidegate.events.requests import Call, Operation
 from tidegate.policy.record import audit_verdict
 from tidegate.router.case import Case
@@ -83,6 +83,15 @@ def submit(case: Case, consent: Consent | None = None) -> None:
         trace=request.trace,
     )
     case.step.send("tool-calls", out.partition_key, tool_call)
+
+
+def settle(case: Case, out: Out, outcome: Outcome) -> None:
+    """Tell the gateway how the call ended.
+
+    It is committed with the result, on the call's own partition. So a call that is made on seeing
+    the result stands behind it, and finds a failed call's share of a limit given back.
+    """
+    case.step.send("tool-calls", out.partition_key, outcome.model_copy(update={"output": None}))
 
 
 def note(case: Case, **news: Any) -> None:

@@ -1,4 +1,4 @@
-"""What the gateway says of the call that is out, and where the request goes from there."""
+"""What the gateway and the dispatcher say of the call that is out, and what follows from it."""
 
 from tidegate.events import keys
 from tidegate.events.base import Reason
@@ -99,6 +99,7 @@ def on_outcome(case: Case, outcome: Outcome) -> None:
     else:
         replies.refuse(case, resolve, replies.ALREADY_DECIDED)
     _keep(case, outcome)
+    calls.settle(case, out, outcome)
 
     if code == "cancelled":
         case.finish_cancelled()
