@@ -13,6 +13,7 @@ from tidegate.kafka.catalogue import AUTHORITY_STAGES, STAGES
 from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.loop import CommitLoop
 from tidegate.kafka.observer import Observer
+from tidegate.kafka.pace import rest_seconds
 from tidegate.kafka.registry import build_codec
 from tidegate.settings import Settings, load_policy
 from tidegate.stage import Stage
@@ -78,6 +79,7 @@ def build_loop(
         observer=observer,
         on_ready=ready,
         skip_lost_input=skip_lost_input,
+        rest=rest_seconds if name == "intake" else None,
         **for_jobs,
     )
 

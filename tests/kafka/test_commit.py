@@ -13,6 +13,7 @@ from tidegate.events.codec import Codec
 from tidegate.intake import Intake
 from tidegate.kafka.commit import Commit
 from tidegate.kafka.loop import CommitLoop
+from tidegate.kafka.pace import rest_seconds
 from tidegate.stage import UnavailableError
 
 
@@ -117,6 +118,27 @@ def test_a_producer_that_hangs_while_it_sends_offsets_is_replaced(bench):
         released.set()
     assert hung.is_set()
     assert bench.all_answers() == ["a=1", "a=2"]
+
+
+def test_intake_rests_in_proportion_to_a_commit_up_to_a_limit_and_not_in_a_backlog():
+    assert rest_seconds(stepping=0.001, committing=0.005) == pytest.approx(0.014)
+    assert rest_seconds(stepping=0, committing=10) == 0.06
+    assert rest_seconds(stepping=0.1, committing=0.05) == 0
+
+
+def test_a_loop_rests_after_the_commits_that_took_steps_and_after_no_other(bench):
+    commits, rests = [], []
+
+    class Noted(Commit):
+        def save(self):
+            super().save()
+            commits.append(bool(self.batch.steps))
+
+    running = bench.run(commit=Noted, rest=lambda *spent: rests.append(spent) or 0)
+    bench.order("count a")
+    bench.answered("a=1")
+    running.stop()
+    assert len(rests) == sum(commits) > 0
 
 
 def test_the_producer_is_replaced_after_a_retried_end_and_only_then(bench):

@@ -50,7 +50,10 @@ class _OvertakenError(Exception):
 
 
 class CommitLoop:
-    """`draining_stage` takes the last reports in place of `stage`, and should start no jobs."""
+    """`draining_stage` takes the last reports in place of `stage`, and should start no jobs.
+
+    `rest` gives the pause after a commit, from the seconds spent on its steps and on committing.
+    """
 
     commit_type = Commit
 
@@ -65,6 +68,7 @@ class CommitLoop:
         observer: Observer | None = None,
         on_ready: Callable[[], None] | None = None,
         skip_lost_input: bool = False,
+        rest: Callable[[float, float], float] | None = None,
     ) -> None:
         self.settings = settings
         self.stage = stage
@@ -76,6 +80,7 @@ class CommitLoop:
         self._observer = observer or NoObserver()
         self._on_ready = on_ready
         self._skip_lost_input = skip_lost_input
+        self._rest = rest
         self._phase: Phase | None = None
         self._unadopted: list[HeldTask] = []
         self._unread: deque[Message] = deque()
@@ -116,7 +121,7 @@ class CommitLoop:
             self.take_tasks(assignment)
         else:
             try:
-                self.commit(self.gather())
+                self.work()
             except KafkaException as failure:
                 self.recover(failure.args[0])
             self._carry_on()
@@ -152,6 +157,14 @@ class CommitLoop:
             return
         self.tasks, self.restored_for = tasks, assignment
         self._unadopted = list(tasks.values())
+
+    def work(self) -> None:
+        began = time.monotonic()
+        batch = self.gather()
+        gathered = time.monotonic()
+        self.commit(batch)
+        if self._rest and batch.steps:
+            time.sleep(self._rest(gathered - began, time.monotonic() - gathered))
 
     def gather(self) -> Batch:
         """Reports and timers come first, so that no backlog of input can starve them."""
