@@ -1,8 +1,8 @@
 # Every topic of Tidegate. Names get the topic prefix. A stage's inputs are the topics that list it
 # under `readers`; the other readers and writers are roles outside the pipeline.
 #
-# All topics but `layout` share one partition count, because a task is partition N of each of
-# its inputs.
+# The topics share one partition count, because a task is partition N of each of its inputs.
+# `audit` has a quarter of it, rounded up, and `layout` has one partition.
 format: 1
 partitions: 4
 

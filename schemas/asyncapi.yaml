@@ -92,7 +92,7 @@ channels:
         $ref: '#/components/messages/AuditRecord'
     bindings:
       kafka:
-        partitions: 4
+        partitions: 1
         topicConfiguration:
           cleanup.policy:
           - delete

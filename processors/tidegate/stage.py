@@ -17,7 +17,7 @@ from typing import NamedTuple, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from tidegate.errors import TidegateError
-from tidegate.events.audit import GENESIS, AuditRecord, Entry, link_hash
+from tidegate.events.audit import GENESIS, AuditRecord, Entry, chain_partition, link_hash
 from tidegate.events.base import Event
 from tidegate.events.calls import Job
 from tidegate.events.requests import Source
@@ -148,7 +148,7 @@ class Step:
         record = AuditRecord(
             stage=stage, task=task, sequence=sequence, previous=previous, hash=digest, entry=text
         )
-        self.records.append(Record("audit", f"{stage}/{task}", record, {}, task))
+        self.records.append(Record("audit", f"{stage}/{task}", record, {}, chain_partition(task)))
         self.entries.append(entry)
 
 

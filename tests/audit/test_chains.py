@@ -116,6 +116,20 @@ def test_retention_is_no_fault_wherever_it_cuts(day):
         assert report.unchecked
 
 
+def test_retention_excuses_only_the_chains_on_the_partition_that_it_cut():
+    world = busy_day(partitions=8)
+    firsts = {}
+    for record in world.records["audit"]:
+        assert record.partition == record.event.task // 4
+        if record.event.stage == "router":
+            firsts.setdefault(record.partition, record.event)
+    for partition, first in firsts.items():
+        for trimmed in (0, 1):
+            evidence = [item for item in evidence_of(world, trimmed=[trimmed]) if item != first]
+            assert ("removed" in faults(evidence)) == (trimmed != partition)
+    assert firsts.keys() == {0, 1}
+
+
 def test_the_outbox_may_have_aged_out_before_the_audit_topic(day):
     report = report_on(evidence_of(day)[: -len(day.records["outbox"])])
     assert (report.findings, dict(report.unchecked)) == ([], {"allow_effect": 6})

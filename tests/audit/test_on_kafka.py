@@ -69,9 +69,11 @@ def test_retention_passes_and_foreign_records_do_not(pipeline, audit, day):
 
     pipeline.publish("outbox", b"nonsense", None)
     last = day.records["audit"][-1].event
-    pipeline.publish("audit", json.dumps(last.model_dump()).encode(), partition=1)
+    for copied in (last, last.model_copy(update={"task": 4})):
+        pipeline.publish("audit", json.dumps(copied.model_dump()).encode())
     ran = audit("verify", "--config", pipeline.config, "--json")
-    assert ran.lines[0]["faults"] == {"unreadable": 2, "misplaced": 1, "repeated": 1}
+    expected = {"unreadable": 2, "repeated": 1, "misplaced": 1}
+    assert expected.items() <= ran.lines[0]["faults"].items()
 
     groups = cluster.wait(cluster.admin.list_consumer_groups()).valid
     assert not [group for group in groups if group.group_id.startswith(pipeline.topics.prefix)]

@@ -119,7 +119,7 @@ def test_calls_before_since_stand_and_still_count(tmp_path):
 
 def test_a_changed_window_on_part_of_the_log_is_said_to_be_uncertain():
     desk = {"tools": {"refund_order": {"limits": {"refunded_24h": {"window": "48h"}}}}}
-    evidence = evidence_of(refunds(1000), trimmed=[0, 1])
+    evidence = evidence_of(refunds(1000), trimmed=[0])
     assert replayed(evidence, policy_with(**desk)) == ([], {}, {"totals": 1})
 
 

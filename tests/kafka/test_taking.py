@@ -270,7 +270,7 @@ def test_a_changed_partition_count_is_refused_before_any_key_goes_astray(bench):
 
     # All topics grow alike, and no router has run: only the count on record can tell.
     grow(*(topic.name for topic in bench.topics if topic.name != "admitted"))
-    refusal = "has 3 partitions, and this deployment is keyed for 1"
+    refusal = "has 3 partitions, and is keyed for 1"
     assert refusal in intake.failure()
     assert refusal in bench.run(wait=False).failure()
     with pytest.raises(TidegateError, match=refusal):

@@ -36,6 +36,13 @@ def test_retention_is_set_only_for_a_topic_that_has_one(name):
         Topics(load_settings(EXAMPLE_DESK, kafka={"retention": {name: "1d"}}))
 
 
+def test_four_tasks_share_an_audit_partition_and_only_audit_may_have_spare_ones():
+    topics = Topics(load_settings(EXAMPLE_DESK))
+    assert [topics["audit"].partitions(tasks) for tasks in (1, 4, 5, 12)] == [1, 1, 2, 3]
+    assert [topics["audit"].fits(count, 12) for count in (2, 3, 12)] == [False, True, True]
+    assert [topics["outbox"].fits(count, 12) for count in (3, 12, 13)] == [False, True, False]
+
+
 def test_keys_fall_where_aiokafka_puts_them():
     from aiokafka.partitioner import DefaultPartitioner
 

@@ -113,7 +113,7 @@ class Company(Pipeline):
         """Every record of every other topic, changelogs included."""
         names = [topic.name for topic in self.topics if topic.name not in left_out]
         records = [self.records(name) for name in names]
-        places = [(name, number) for name in names for number in range(self.topics.partitions)]
+        places = [(name, number) for name in names for number in self.numbers(name)]
         ends = self.cluster.offsets(places, end=True)
         self.until(lambda: all(self._reached.get(at, 0) >= end for at, end in ends.items()))
         return records

@@ -193,6 +193,9 @@ class Pipeline:
 
     # Reading, always `read_committed` and from the start of the topic
 
+    def numbers(self, topic):
+        return range(self.topics[topic].partitions(self.topics.partitions))
+
     def records(self, topic):
         """What has been read of a topic so far. `settled` and `until` read on."""
         if self._consumer is None:
@@ -203,7 +206,7 @@ class Pipeline:
             self._consumer = Consumer(Connection(self.settings).confluent() | properties)
             self._codec, self._reached = build_codec(self.settings), {}
         if topic not in self._seen:
-            name, numbers = self.topics.name(topic), range(self.topics.partitions)
+            name, numbers = self.topics.name(topic), self.numbers(topic)
             self._consumer.incremental_assign(
                 [TopicPartition(name, number, 0) for number in numbers]
             )
@@ -216,7 +219,7 @@ class Pipeline:
     def settled(self, topic, **fields):
         """Every event that the topic holds at this moment: for showing that one is not there."""
         self.records(topic)
-        places = [(topic, number) for number in range(self.topics.partitions)]
+        places = [(topic, number) for number in self.numbers(topic)]
         ends = Cluster(self.settings).offsets(places, end=True)
         self.until(lambda: all(self._reached.get(p, 0) >= end for p, end in ends.items()))
         return self.events(topic, **fields)

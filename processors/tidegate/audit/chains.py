@@ -104,7 +104,7 @@ def _against(log: Log, head: Head, report: Report) -> tuple[str, str] | None:
         "SELECT min(sequence) FROM records WHERE stage = ? AND task = ?", chain
     ).fetchone()
     if not scope.filter:
-        if head.task not in scope.trimmed or (first is not None and first < head.sequence):
+        if not scope.is_trimmed(head.task) or (first is not None and first < head.sequence):
             return "cut", "The saved head is gone: the chain was cut, or this copy is older."
         age = (scope.taken_at - head.at).total_seconds() if head.at else None
         if age is not None and age < (scope.retention_seconds or float("inf")):

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import AwareDatetime, TypeAdapter, ValidationError
 
 from tidegate.events import keys
-from tidegate.events.audit import AnyEntry, AuditRecord, PolicyRecord
+from tidegate.events.audit import AnyEntry, AuditRecord, PolicyRecord, chain_partition
 from tidegate.events.base import Event
 from tidegate.events.calls import Effect
 
@@ -65,8 +65,11 @@ class Scope(Event):
     trimmed: list[int] = []
     filter: Filter = Filter()
 
+    def is_trimmed(self, task: int) -> bool:
+        return chain_partition(task) in self.trimmed
+
     def lacks_start(self, task: int) -> bool:
-        return task in self.trimmed or bool(self.filter)
+        return self.is_trimmed(task) or bool(self.filter)
 
 
 class SeenEffect(Event):

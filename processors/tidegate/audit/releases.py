@@ -39,7 +39,7 @@ def check_effects(log: Log, report: Report) -> None:
             fault = "forged_effect", "Its content does not give its dedup key."
         elif allow is None:
             early = task not in vouched and at <= starts.get(task, at)
-            if early and task in log.scope.trimmed:
+            if early and log.scope.is_trimmed(task):
                 report.unchecked["effect_allow"] += 1
                 continue
             fault = "forged_effect", f"No ALLOW released this call of {effect.tool}."

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from tidegate.audit.evidence import Evidence, Finding, Scope, SeenEffect
 from tidegate.errors import TidegateError
 from tidegate.events.approvals import Approval
-from tidegate.events.audit import AuditRecord, PolicyRecord
+from tidegate.events.audit import AuditRecord, PolicyRecord, chain_partition
 from tidegate.events.base import Event
 from tidegate.events.calls import Effect
 from tidegate.events.codec import UnreadableError
@@ -48,8 +48,10 @@ class TopicReader:
         )
         for message in self._read("audit", starts):
             yield (record := self._decode(AuditRecord, message))
-            if isinstance(record, AuditRecord) and record.task != message.partition():
-                yield _fault("misplaced", message, f"It belongs on partition {record.task}.")
+            if isinstance(record, AuditRecord):
+                home = chain_partition(record.task)
+                if home != message.partition():
+                    yield _fault("misplaced", message, f"It belongs on partition {home}.")
         for message in self._read("policies", self._starts("policies")):
             yield self._decode(PolicyRecord, message)
 

@@ -31,6 +31,14 @@ class AuditRecord(Event):
     entry: str
 
 
+def chain_partition(task: int) -> int:
+    """Where the chains of every stage's task of this number lie.
+
+    A worker holds neighbouring tasks, and its transaction pays for each partition that it writes.
+    """
+    return task // 4
+
+
 def link_hash(stage: str, task: int, sequence: int, previous: str, entry: str) -> str:
     return hashlib.sha256(f"{stage}\n{task}\n{sequence}\n{previous}\n{entry}".encode()).hexdigest()
 

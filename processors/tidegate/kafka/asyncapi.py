@@ -42,7 +42,7 @@ def asyncapi(topics: Topics) -> dict[str, Any]:
     }
 
 
-def _channel(topic: Topic, partitions: int) -> dict[str, Any]:
+def _channel(topic: Topic, tasks: int) -> dict[str, Any]:
     config: dict[str, Any] = {"cleanup.policy": [topic.config["cleanup.policy"]]}
     for name in ("retention.ms", "delete.retention.ms"):
         if name in topic.config:
@@ -51,7 +51,9 @@ def _channel(topic: Topic, partitions: int) -> dict[str, Any]:
         "address": topic.full_name,
         "description": topic.doc,
         "messages": {topic.event: {"$ref": f"#/components/messages/{topic.event}"}},
-        "bindings": {"kafka": {"partitions": partitions, "topicConfiguration": config}},
+        "bindings": {
+            "kafka": {"partitions": topic.partitions(tasks), "topicConfiguration": config}
+        },
     }
 
 

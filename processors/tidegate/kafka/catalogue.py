@@ -11,6 +11,7 @@ import yaml
 from tidegate import events
 from tidegate.desk.base import Duration, Section
 from tidegate.errors import InputError
+from tidegate.events.audit import chain_partition
 from tidegate.events.base import Event
 from tidegate.events.codec import PUBLIC_EVENTS
 from tidegate.settings import Settings
@@ -48,6 +49,15 @@ class Topic(Section):
     def event_type(self) -> type[Event] | None:
         """What a users' topic carries. Records between stages name their own event."""
         return next((kind for kind in PUBLIC_EVENTS if kind.__name__ == self.event), None)
+
+    def partitions(self, tasks: int) -> int:
+        """How many it has in a deployment that is keyed for this many tasks."""
+        return {LAYOUT: 1, "audit": chain_partition(tasks - 1) + 1}.get(self.name, tasks)
+
+    def fits(self, count: int, tasks: int) -> bool:
+        """Spare partitions do harm only where keys are hashed to them."""
+        needed = self.partitions(tasks)
+        return count >= needed if self.name in (LAYOUT, "audit") else count == needed
 
     @property
     def config(self) -> dict[str, str]:

@@ -67,10 +67,9 @@ def _topics(cluster: Cluster, settings: Settings) -> Iterator[str]:
     replicas = settings.kafka.replication or (SAFE_REPLICAS if cluster.brokers > 1 else 1)
     for name, config in cluster.configs(present).items():
         full_name = present[name].name
-        if name in topics and name != LAYOUT:
-            count = len(present[name].partitions)
-            if count != (recorded or topics.partitions):
-                yield recounted(full_name, count, recorded or topics.partitions)
+        count, tasks = len(present[name].partitions), recorded or topics.partitions
+        if name in topics and not topics[name].fits(count, tasks):
+            yield recounted(full_name, count, topics[name].partitions(tasks))
         if isinstance(config, KafkaError):
             if name in topics:
                 yield f"This Kafka user may not read the settings of {full_name}."

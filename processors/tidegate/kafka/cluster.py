@@ -203,8 +203,9 @@ class Cluster:
         if recorded is None:
             raise TidegateError("No partition count is on record: run `tidegate topics apply`.")
         for name, topic in found.items():
-            if name != LAYOUT and len(topic.partitions) != recorded:
-                raise TidegateError(recounted(topics.name(name), len(topic.partitions), recorded))
+            if not topics[name].fits(len(topic.partitions), recorded):
+                needed = topics[name].partitions(recorded)
+                raise TidegateError(recounted(topics.name(name), len(topic.partitions), needed))
         return Layout(recorded, {name: str(topic.topic_id) for name, topic in found.items()})
 
     def _full(self, name: str) -> str:
@@ -226,7 +227,7 @@ class Cluster:
 
 def recounted(topic: str, found: int, recorded: int) -> str:
     return (
-        f"{topic} has {found} partitions, and this deployment is keyed for {recorded}. A changed "
+        f"{topic} has {found} partitions, and is keyed for {recorded}. A changed "
         "partition count would send keys to tasks that do not hold their state. To change the "
         "count, start again under a new topic prefix."
     )

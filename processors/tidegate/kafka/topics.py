@@ -88,12 +88,13 @@ def _partitions(
         )
     partitions = recorded or topics.partitions
     for name, count in counts.items():
-        if name != LAYOUT and count != partitions:
+        if not topics[name].fits(count, partitions):
+            needed = topics[name].partitions(partitions)
             raise TidegateError(
-                recounted(topics.name(name), count, partitions)
+                recounted(topics.name(name), count, needed)
                 if recorded
-                else f"{topics.name(name)} has {count} partitions, and all topics need "
-                f"{partitions}. If they should all have {count}, set kafka.partitions."
+                else f"{topics.name(name)} has {count} partitions, and needs {needed} where "
+                f"kafka.partitions is {partitions}. Create it again, or change that setting."
             )
     return partitions
 
@@ -105,7 +106,7 @@ def _create(cluster: Cluster, missing: list[Topic], partitions: int, replicas: i
         "min.insync.replicas": "2" if replicas >= SAFE_REPLICAS else "1",
         "unclean.leader.election.enable": "false",
     }
-    counts = {topic.name: 1 if topic.name == LAYOUT else partitions for topic in missing}
+    counts = {topic.name: topic.partitions(partitions) for topic in missing}
     new = [
         NewTopic(t.full_name, counts[t.name], replicas, config=t.config | durable) for t in missing
     ]
