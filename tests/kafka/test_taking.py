@@ -111,7 +111,8 @@ def test_the_new_owner_waits_for_the_old_owners_pending_commit(bench):
     assert bench.all_answers() == ["a=1", "a=2"]
 
 
-def test_a_restore_reads_past_the_last_stable_offset(bench):
+def test_a_restore_reads_past_the_last_stable_offset(bench, monkeypatch, caplog):
+    monkeypatch.setattr("tidegate.kafka.restore._QUIET_SECONDS", 0.2)
     blocker = transactional(bench)
     worker = bench.run()
     blocker.begin_transaction()
@@ -123,6 +124,7 @@ def test_a_restore_reads_past_the_last_stable_offset(bench):
     bench.wipe_state()
     worker = bench.run(wait=False)
     bench.until(lambda: "restoring" in worker.diary.phases)
+    bench.until(lambda: "state.router, in partitions [0]. A transaction is open" in caplog.text)
     assert not worker.is_ready.wait(1)
     blocker.abort_transaction()
     bench.order("count a")

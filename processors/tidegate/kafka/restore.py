@@ -2,10 +2,21 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import filterfalse, groupby
+from operator import itemgetter
+from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from tidegate.kafka.changelog import FORMAT, later_format
 from tidegate.kafka.cluster import DENIED, Cluster, ClusterError
@@ -14,9 +25,15 @@ from tidegate.kafka.store import Checkpoint, Store
 
 log = logging.getLogger("tidegate.kafka")
 
-_BATCH = 10_000
+_BATCH = 2000
+_QUIET_SECONDS = 15
 # What a cluster that has no topic ids gives for every topic.
 _NO_ID = "A" * 22
+_format_of = itemgetter(0)
+_STUCK = (
+    "Still waiting for the end of %s, in partitions %s. A transaction is open there, or they have "
+    "no leader. If this goes on, `kafka-transactions.sh find-hanging` finds a transaction to abort."
+)
 
 
 def restore(
@@ -60,8 +77,8 @@ def restore(
 
     properties = cluster.connection.confluent() | BOUNDED_READS
     properties |= {"group.id": cluster.topics.group(stage), "fetch.wait.max.ms": 20}
-    properties |= {"max.partition.fetch.bytes": 1_048_576, "queued.min.messages": 3 * _BATCH}
-    count = 0
+    properties |= {"max.partition.fetch.bytes": 1_048_576, "queued.min.messages": 30_000}
+    count, heard_at = 0, time.monotonic()
     with Consumer(properties) as consumer, store.loading():
         with suppress(KafkaException):  # It spares a wait for the partitions' leaders.
             consumer.list_topics(name, 2)
@@ -72,34 +89,51 @@ def restore(
             keep_alive()
             first = consumer.poll(0.1)
             messages = [first, *consumer.consume(_BATCH, 0)] if first is not None else []
-            count += len(messages)
-            values: dict[int, dict[bytes, bytes | None]] = {number: {} for number in ends}
-            last, finished = {}, set()
-            for message in messages:
-                number = message.partition() or 0
-                if (error := message.error()) is None:
-                    value = values[number][message.key() or b""] = message.value()
-                    if value is not None and value[:1] != FORMAT:
-                        raise later_format(name)
-                    last[number] = message
-                elif error.code() == KafkaError._PARTITION_EOF:
-                    if (message.offset() or 0) >= ends[number]:
+            if messages:
+                heard_at = time.monotonic()
+            elif time.monotonic() - heard_at > _QUIET_SECONDS:
+                heard_at = time.monotonic()
+                log.warning(_STUCK, name, sorted(behind))
+            finished = set()
+            for notice in filter(Message.error, messages):
+                number, error = notice.partition() or 0, notice.error()
+                assert error is not None
+                if error.code() == KafkaError._PARTITION_EOF:
+                    if (notice.offset() or 0) >= ends[number]:
                         finished.add(number)
                 elif error.code() in DENIED:
                     raise cluster.explain(error, f"read {name}")
                 elif error.code() == KafkaError._AUTO_OFFSET_RESET:
                     store.wipe(number)
                     raise ClusterError(f"{name} no longer has the offset of the local state.")
-            for number in (last.keys() | finished) & behind.keys():
-                at = behind[number]
-                if number in last:
-                    at = at._replace(offset=(last[number].offset() or 0) + 1)
+            read = _records_by_task(messages)
+            for number in (read.keys() | finished) & behind.keys():
+                at, records = behind[number], read[number]
+                if records:
+                    at = at._replace(offset=(records[-1].offset() or 0) + 1)
                 # A part-way checkpoint keeps its age: the tombstones ahead of it may be that old.
                 behind[number] = at._replace(at=started) if number in finished else at
-                store.load(number, values[number], behind[number])
+                store.load(number, _last_values(records, name), behind[number])
+                count += len(records)
                 if number in finished:
                     del behind[number]
     log.info("Read %d records of %s in %.1f s.", count, name, time.time() - started)
+
+
+def _records_by_task(messages: list[Message]) -> defaultdict[Any, list[Message]]:
+    """Here and in `_last_values` the loops run in C, since a changelog has millions of records."""
+    read = defaultdict[Any, list[Message]](list)
+    for number, run in groupby(filterfalse(Message.error, messages), Message.partition):
+        read[number] += run
+    return read
+
+
+def _last_values(records: list[Message], topic: str) -> dict[bytes, bytes | None]:
+    keys: Any = map(Message.key, records)  # A compacted topic takes no record without one.
+    values = dict(zip(keys, map(Message.value, records), strict=True))
+    if set(map(_format_of, filter(None, values.values()))) - {FORMAT[0]}:
+        raise later_format(topic)
+    return values
 
 
 def _trusted_seconds(cluster: Cluster, topic: str) -> float:

@@ -39,6 +39,8 @@ _MB = 1024 * 1024
 _LOOKAHEAD = timedelta(seconds=5)
 _AFTER_ALL = b"\xff"
 _NEVER = b"\xff" * 8
+_COMPACT_AT = "level0_file_num_compaction_trigger"
+_FILES, _FILES_WHILE_LOADING = 8, 128
 
 
 class Checkpoint(NamedTuple):
@@ -52,6 +54,7 @@ class Checkpoint(NamedTuple):
 class Store:
     def __init__(self, path: Path) -> None:
         self._loads: Any = WriteOptions()  # Its stubs mistake the properties for methods.
+        self._loads.memtable_insert_hint_per_batch = True
         try:
             self.db: Any = Rdict(str(path), _options())
         except Exception as error:  # rocksdict has no error type of its own
@@ -75,14 +78,17 @@ class Store:
         """Loads inside skip the write-ahead log, since Kafka has all that they write.
 
         A crash then loses the last of them, with their checkpoints. They are flushed on leaving,
-        or a later checkpoint, which is logged, could outlive them.
+        or a later checkpoint, which is logged, could outlive them. Compaction is put off too:
+        it would rewrite the same records several times, and can run beside the tasks afterwards.
         """
         self._loads.disable_wal = True
+        self.db.set_options({_COMPACT_AT: str(_FILES_WHILE_LOADING)})
         try:
             yield
         finally:
             self._loads.disable_wal = False
             self.db.flush()
+            self.db.set_options({_COMPACT_AT: str(_FILES)})
 
     def load(
         self, number: int, values: Mapping[bytes, bytes | None], checkpoint: Checkpoint
@@ -95,9 +101,11 @@ class Store:
         for key, value in values.items():
             if value is None:
                 batch.delete(value_prefix + key)
-                continue
-            put(value_prefix + key, value)
-            if (due := value[DUE]) != NO_DUE:
+            else:
+                put(value_prefix + key, value)
+        # Timers come nearly in order, so on their own each is inserted where the last one was.
+        for key, value in values.items():
+            if value is not None and (due := value[DUE]) != NO_DUE:
                 put(timer_prefix + due + key, b"")
         put(prefix + b"c", orjson.dumps(tuple(checkpoint)))
         self.db.write(batch, self._loads)
@@ -219,11 +227,19 @@ def _options() -> Options:
     options = Options(raw_mode=True)
     options.create_if_missing(True)
     options.set_block_based_table_factory(table)
-    options.set_write_buffer_size(24 * _MB)
-    options.set_max_write_buffer_number(2)
+    options.set_write_buffer_size(12 * _MB)
+    options.set_max_write_buffer_number(4)
+    options.set_allow_concurrent_memtable_write(False)
+    options.set_level_zero_file_num_compaction_trigger(_FILES)
+    options.set_level_zero_slowdown_writes_trigger(_FILES_WHILE_LOADING + 32)
+    options.set_level_zero_stop_writes_trigger(_FILES_WHILE_LOADING + 64)
+    # A compaction reads this far ahead in each of its files.
+    options.set_compaction_readahead_size(128 * 1024)
     options.set_memtable_whole_key_filtering(True)
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_compression_type(DBCompressionType.lz4())
+    # A negative level is LZ4's acceleration. The other three are the defaults.
+    options.set_compression_options(-14, -4, 0, 0)
     options.set_target_file_size_base(32 * _MB)
     options.set_max_background_jobs(2)
     options.set_max_open_files(256)
