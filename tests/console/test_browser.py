@@ -124,7 +124,7 @@ def test_a_refund_is_sent_held_and_approved_by_keyboard(desk, visit):
 
     page.get_by_role("link", name="Timeline of").click()
     expect(page.locator(".steps")).to_contain_text("large-refunds")
-    expect(page.locator(".steps li").last).to_contain_text("completed", ignore_case=True)
+    expect(page.locator(".steps")).to_contain_text("Result: completed")
 
 
 def test_arguments_are_shown_exactly_and_markup_stays_text(desk, visit):

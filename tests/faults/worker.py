@@ -199,6 +199,8 @@ class TrappedLoop(CommitLoop):
             self.stage = Forgetful(self.stage)
         elif line.off == "producer replacement":
             EndWatch.retried = property(lambda _: False, lambda *_: None)
+            # Offsets and records race. Input is lost when the offsets win, so let them.
+            worker.transactions.flush = lambda: None
         if store := worker.store:
             load = store.load
 

@@ -4,7 +4,7 @@ import logging
 import threading
 
 import pytest
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, Producer
 
 from tests.support.bad_headers import publish_bad_header
 from tests.support.pipeline import PATIENCE
@@ -12,8 +12,8 @@ from tests.support.toy_stage import Toy
 from tidegate.events.codec import Codec
 from tidegate.intake import Intake
 from tidegate.kafka.commit import Commit
+from tidegate.kafka.connection import Connection
 from tidegate.kafka.loop import CommitLoop
-from tidegate.kafka.pace import rest_seconds
 from tidegate.stage import UnavailableError
 
 
@@ -120,10 +120,25 @@ def test_a_producer_that_hangs_while_it_sends_offsets_is_replaced(bench):
     assert bench.all_answers() == ["a=1", "a=2"]
 
 
-def test_intake_rests_in_proportion_to_a_commit_up_to_a_limit_and_not_in_a_backlog():
-    assert rest_seconds(stepping=0.001, committing=0.005) == pytest.approx(0.014)
-    assert rest_seconds(stepping=0, committing=10) == 0.06
-    assert rest_seconds(stepping=0.1, committing=0.05) == 0
+@pytest.mark.parametrize("records", [1, 500])
+def test_a_producer_that_is_fenced_in_mid_commit_is_replaced(bench, records):
+    fenced = threading.Event()
+
+    class Fenced(Commit):
+        def send_records(self):
+            if holds(self.batch, "a=1") and not fenced.is_set():
+                fenced.set()
+                super().send_records()
+                self.transactions.flush()
+                identity = {"transactional.id": self.transactions._id}
+                Producer(Connection(bench.settings).confluent() | identity).init_transactions(60)
+                self.batch.records *= records
+            super().send_records()
+
+    bench.run(commit=Fenced)
+    bench.order("count a")
+    bench.answered("a=1")
+    assert (fenced.is_set(), bench.all_answers()) == (True, ["a=1"])
 
 
 def test_a_loop_rests_after_the_commits_that_took_steps_and_after_no_other(bench):

@@ -7,9 +7,9 @@ then settles whatever the old one left open, one way or the other.
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any
 
@@ -100,7 +100,7 @@ class Transactions:
         """Run the callbacks that wait, such as a token's renewal."""
         if self._producer is not None:
             # A fatal error is raised again by the next commit, which knows what to do.
-            with suppress(KafkaException):
+            with suppress(KafkaException), _callbacks():
                 self._producer.poll(0)
 
     def begin(self) -> None:
@@ -113,7 +113,8 @@ class Transactions:
         return produce
 
     def flush(self) -> None:
-        self._producer.flush(self._timeout.total_seconds())
+        with _callbacks():
+            self._producer.flush(self._timeout.total_seconds())
 
     def send_offsets(self, offsets: list[TopicPartition], metadata: Any) -> None:
         """Send them beside the records, and give up if the call ignores its own timeout.
@@ -139,12 +140,14 @@ class Transactions:
         """A commit that timed out may still land, so it is asked for until there is an answer."""
         while True:
             try:
-                self._producer.commit_transaction(_CALL_SECONDS)
+                with _callbacks():
+                    self._producer.commit_transaction(_CALL_SECONDS)
                 break
             except KafkaException as failure:
                 if not (failure.args[0].retriable() and keep_trying()):
                     raise
-        self._producer.poll(0)
+        with _callbacks():
+            self._producer.poll(0)
         if self._watch.retried or not self._watch.answered:
             log.warning(
                 "A commit request was sent twice. Replacing the producer to fence its copy."
@@ -174,6 +177,22 @@ class Transactions:
             "debug": "eos",
             "logger": self._watch,
         }
+
+
+@contextmanager
+def _callbacks() -> Iterator[None]:
+    """Around each call that runs callbacks.
+
+    confluent-kafka raises a fatal error from one callback and may still run the next, whose return
+    Python then turns into a `SystemError`.
+    """
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, KafkaException):
+            cause = cause.__cause__ or cause.__context__
+        raise cause or KafkaException(KafkaError(KafkaError._FATAL)) from None
 
 
 class _SideThread:
