@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from zlib import crc32
 
@@ -52,6 +53,10 @@ class Vocabulary:
         idf = np.log((1 + len(rows)) / (1 + counts)) + 1
         return cls(hashes.astype(np.uint32), idf.astype(np.float32))
 
+    @cached_property
+    def _rarest(self) -> np.float32:
+        return np.float32(self.idf.max())
+
     def weigh(self, counts: Counts) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
         """The columns and values of a sparse vector, of length 1 at most."""
         columns, values = [], []
@@ -61,7 +66,7 @@ class Vocabulary:
             known = self.hashes[at] == hashes
             # Unknown n-grams count towards the length, so that one known word in a strange
             # sentence is weak evidence and not the whole vector.
-            idf = np.where(known, self.idf[at], self.idf.max())
+            idf = np.where(known, self.idf[at], self._rarest)
             weights = (1 + np.log(np.fromiter(family.values(), np.float32, len(family)))) * idf
             columns.append(at[known])
             values.append(weights[known] / (np.linalg.norm(weights) * np.sqrt(2) or 1))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,8 @@ class LocalProvider(Provider):
         }
         encoder = settings.encoder and base_dir / settings.encoder.expanduser()
         self.embedder = Embedder(encoder, threads=settings.threads)
+        # Judging is many small numpy calls, so further threads would only fight for the GIL.
+        self._judges = ThreadPoolExecutor(1, thread_name_prefix="tidegate-judge")
         self._models: dict[str, Model] = {}
         self._by_description = ""
         self._starting = asyncio.Lock()
@@ -99,11 +102,12 @@ class LocalProvider(Provider):
         if readings:
             pieces = list({piece for each in readings.values() for piece in each.pieces})
             vectors = dict(zip(pieces, await self.embedder._layers(pieces), strict=True))
-            answers |= await asyncio.to_thread(_judge, readings, vectors)
+            answers |= await asyncio.wrap_future(self._judges.submit(_judge, readings, vectors))
         return Reply([(name, answers[name]) for name in request.questions], version, _NO_TOKENS)
 
     async def aclose(self) -> None:
         await self.embedder.aclose()
+        self._judges.shutdown(wait=False)
 
     def _open(self, encoder: Encoder) -> dict[str, Model]:
         return {name: open_model(source, encoder) for name, source in self._sources.items()}
