@@ -1,6 +1,7 @@
 """Hosts one model worker on Faust, at least once. No other file imports Faust.
 
-Each question is a task, up to `in_flight` of them, and a task ends once the broker has its answer.
+Each question is a task. It holds one of `in_flight` slots while the worker has it, and ends once
+the broker has its answer.
 A partition's committed offset is that of its oldest open task. Faust's own acks are off, because
 it acks the records that it skips during a rebalance, and can then commit past a running task.
 """
@@ -9,7 +10,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,7 @@ from tidegate.events.models import Answer, Question
 from tidegate.kafka.catalogue import Topics
 from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.connection import Connection
+from tidegate.kafka.pace import Convoy
 from tidegate.settings import Settings
 from tidegate.workers import Worker
 from tidegate.workers.base import fault
@@ -91,7 +93,9 @@ class _Host:
         self._answers = topics.name(_ANSWERS)
         self._codec = Codec()
         self._drain_seconds = settings.kafka.drain_timeout.total_seconds()
-        self._slots = asyncio.Semaphore(getattr(settings, worker.stage).in_flight)
+        in_flight = getattr(settings, worker.stage).in_flight
+        self._slots, self._deliveries = asyncio.Semaphore(in_flight), asyncio.Semaphore(in_flight)
+        self._convoy = Convoy()
         self._tasks: dict[tuple[TP, int], asyncio.Task[None]] = {}
         self._progress: dict[TP, _Progress] = {}
         self._draining = False
@@ -171,9 +175,11 @@ class _Host:
             self._tasks[place] = asyncio.create_task(self._handle(message))
 
     async def _handle(self, message: Message) -> None:
+        slot = ExitStack()
+        slot.callback(self._slots.release)
         try:
             if question := self._read(message):
-                await self._answer(question)
+                await self._answer(question, slot)
             if progress := self._progress.get(message.tp):
                 progress.open.pop(message.offset, None)
         except Exception as error:
@@ -182,7 +188,7 @@ class _Host:
                 self._fault.set_result(error)
         finally:
             del self._tasks[message.tp, message.offset]
-            self._slots.release()
+            slot.close()
 
     def _read(self, message: Message) -> Question | None:
         try:
@@ -197,13 +203,17 @@ class _Host:
         log.error("Skipped the record at %s[%d]@%d, which cannot be read: %s.", *place, problem)
         return None
 
-    async def _answer(self, question: Question) -> None:
+    async def _answer(self, question: Question, slot: ExitStack) -> None:
         loop = asyncio.get_running_loop()
         began = loop.time()
         answer = await self._worker.answer(question)
         value, headers = self._codec.encode(answer, _ANSWERS)
         key = keys.router_key(answer.request_key).encode()
-        await self._app.producer.send_and_wait(self._answers, key, value, None, None, headers)
+        async with self._deliveries:
+            slot.close()
+            if len(self._tasks) > 1:
+                await self._convoy.join(took=loop.time() - began)
+            await self._app.producer.send_and_wait(self._answers, key, value, None, None, headers)
         self._on_answer(question, answer, loop.time() - began)
 
     async def _commit(self) -> None:

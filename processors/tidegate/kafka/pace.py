@@ -1,14 +1,36 @@
-"""How long intake rests after a commit.
+"""Short waits that let requests share transactions.
 
-A transaction costs the broker as much as dozens of records do. Left alone, intake would make one
-for each request at a moderate load, and set off as many in every later stage. Its rest lets the
-requests that arrive meanwhile travel together, for one short wait at the door.
+A transaction costs the broker as much as dozens of records do, and a record that comes alone sets
+off one in every later stage. So the stages that feed the router send in batches when they are busy.
 """
 
+import asyncio
+from contextlib import suppress
+
 _RESTS_A_COMMIT = 3
-_LONGEST_SECONDS = 0.06
+_LONGEST_REST = 0.06
+_SHARE_WAITED = 1 / 8
+_LONGEST_WAIT = 0.25
 
 
 def rest_seconds(stepping: float, committing: float) -> float:
-    """Time spent on steps counts as rest, so a backlog is worked off without any."""
-    return max(0, min(_LONGEST_SECONDS, _RESTS_A_COMMIT * committing) - stepping)
+    """Intake's rest after a commit. Time spent on steps counts, so a backlog is read with none."""
+    return max(0, min(_LONGEST_REST, _RESTS_A_COMMIT * committing) - stepping)
+
+
+class Convoy:
+    """A model's answers leave together, as soon as any of them has waited long enough."""
+
+    def __init__(self) -> None:
+        self._leaving = asyncio.Event()
+
+    async def join(self, took: float) -> None:
+        """Wait for at most a small share of the seconds that the answer took."""
+        leaving = self._leaving
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(_LONGEST_WAIT, _SHARE_WAITED * took)):
+                await leaving.wait()
+        if leaving is self._leaving:
+            self._leaving = asyncio.Event()
+            leaving.set()
+            await asyncio.sleep(0)  # The others then reach the producer's batch in time.
