@@ -37,9 +37,9 @@ def lookups(rig: Rig) -> Iterator[Figure]:
         tidegate.start(*AUTHORITY_STAGES, "decision")
         through(tidegate, rig.size(100))
         for _ in range(rig.rounds):
-            texts = list(map(lookup_text, rig.work.numbers(rig.size(1000))))
+            texts = list(map(lookup_text, rig.work.numbers(rig.size(1500))))
             alone.append(uvloop.run(_model_alone(tidegate.settings, texts)))
-            whole.append(through(tidegate, rig.size(1200)))
+            whole.append(through(tidegate, rig.size(2500)))
     yield Figure("The local model alone, three questions of each text", "/s", alone)
     yield Figure("Lookups from text", "/s", whole)
     yield Figure("Of the model's rate", "%", [100 * r for r in ratios(whole, alone)], at_least=60)

@@ -32,7 +32,7 @@ def warm_up(rig: Rig) -> None:
     with Deployment(rig) as tidegate:
         tidegate.start()
         tidegate.throughput(rig.size(3000))
-        tidegate.latencies(rig.size(1200), rate=40)
+        tidegate.latencies(rig.size(2400), rate=40)
 
 
 def throughput(rig: Rig) -> Iterator[Figure]:
@@ -72,10 +72,11 @@ def latency(rig: Rig) -> Iterator[Figure]:
         for tidegate in deployments.values():
             tidegate.start()
             tidegate.latencies(rig.size(200), rate=100)
-        for _ in range(rig.rounds):
-            p50["hop"].append(_p50(hop.one_at_a_time(rig.work.refunds(rig.size(150)))))
-            p50["alone"].append(_p50(deployments[4].latencies(rig.size(80))))
-            p50["peer"].append(_p50(peer.latencies(rig.size(80), Shape(1, 1))))
+        # Latency follows the machine's drift most of all, so its rounds are short and many.
+        for _ in range(3 * rig.rounds):
+            p50["peer"].append(_p50(peer.latencies(rig.size(40), Shape(1, 1))))
+            p50["alone"].append(_p50(deployments[4].latencies(rig.size(40))))
+            p50["hop"].append(_p50(hop.one_at_a_time(rig.work.refunds(rig.size(100)))))
             for count, tidegate in deployments.items():
                 p50[count].append(_p50(tidegate.latencies(rig.size(400), rate=100)))
     yield Figure("A bare hop, p50", "ms", p50["hop"])

@@ -9,12 +9,18 @@ import orjson
 PRINCIPALS = 1000
 AMOUNT = 2500
 HELD_AMOUNT = 25_000
-_LOOKUPS = (
-    "Where is my order {}?",
-    "Could you tell me the status of order {}?",
-    "Has my order {} been shipped yet?",
-    "Is order {} on its way?",
-)
+# The model reads all order ids as one, and embeds a batch's equal texts once. So the words differ.
+_LOOKUPS = [
+    form.format(item=f"{colour} {thing}")
+    for colour in ("red", "blue", "green", "black", "white", "grey", "brown", "pink")
+    for thing in ("lamp", "mug", "chair", "kettle", "jacket", "rug", "clock", "vase")
+    for form in (
+        "Where is my {item} order {{}}?",
+        "Could you tell me the status of my {item} order {{}}?",
+        "Has my {item} order {{}} been shipped yet?",
+        "Is my {item} order {{}} on its way?",
+    )
+]
 
 
 class Request(NamedTuple):
