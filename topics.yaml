@@ -93,7 +93,7 @@ topics:
     readers: [gateway]
     retention: 7d
   verdicts:
-    doc: The gateway's verdicts, keyed by requester.
+    doc: The gateway's verdicts, and outcomes that it remembers, keyed by requester.
     writers: [gateway]
     readers: [router]
     retention: 7d

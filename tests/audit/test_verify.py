@@ -169,14 +169,20 @@ def test_a_dispatcher_that_runs_an_effect_again_is_found():
     assert faults(evidence_of(world)) == {"ran_twice": 1}
 
 
-def test_a_limit_that_was_freed_by_a_false_failure_is_found():
+@pytest.mark.parametrize("trimmed", [[], [0]])
+@pytest.mark.parametrize("failed_before", [False, True])
+def test_a_limit_that_was_freed_by_a_false_failure_is_found(trimmed, failed_before):
     world = World(partitions=1)
+    if failed_before:
+        world.request(operation=refund(9000))
+        world.end_job("failed")
+        world.wait(days=7, seconds=1)
     world.request(operation=refund(9000))
     key = world.jobs[0].effect.dedup_key
     lie = Outcome(request_key="k", dedup_key=key, status="failed", trace="")
     world.deliver(Message("gateway", 0, lie))
     world.end_job()
-    assert faults(evidence_of(world)) == {"false_settlement": 1}
+    assert faults(evidence_of(world, trimmed=trimmed)) == {"false_settlement": 1}
 
 
 def test_a_key_may_run_again_after_the_dedup_window():

@@ -156,14 +156,21 @@ def _check_runs(log: Log, history: list[Located], report: Report) -> None:
 
 def _check_settlements(log: Log, history: list[Located], report: Report) -> None:
     """The gateway has an outcome on the router's word, and a false failure would free a limit."""
-    endings: dict[int, str] = {}
+    # By task. None: the run's start is in the log, so retention cannot have taken its outcome.
+    endings: dict[int, str | None] = {}
     for located in history:
         entry = located.entry
-        if isinstance(entry, OutcomeEntry) and entry.code != "late_success":
+        if isinstance(entry, VerdictEntry) and entry.ruling == "ALLOW":
+            # A dispatcher that still knows the key repeats its outcome, and writes no entry.
+            endings.setdefault(located.task, None)
+        elif isinstance(entry, DispatchEntry):
+            endings[located.task] = None
+        elif isinstance(entry, OutcomeEntry) and entry.code != "late_success":
             endings[located.task] = entry.outcome
         elif isinstance(entry, SettlementEntry):
             ending = endings.get(located.task)
-            if ending is None and log.scope.lacks_start(located.task):
+            trimmed = located.task not in endings and log.scope.is_trimmed(located.task)
+            if ending is None and (trimmed or log.scope.filter):
                 report.unchecked["settlement_outcome"] += 1
             elif ending != entry.outcome:
                 message = (
