@@ -1,6 +1,7 @@
 """Committing: fencing, failed commits, jobs, timers and trouble with one record."""
 
 import logging
+import random
 import threading
 
 import pytest
@@ -8,9 +9,11 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from tests.support.bad_headers import publish_bad_header
 from tests.support.pipeline import PATIENCE
+from tests.support.topics import alter
 from tests.support.toy_stage import Toy
 from tidegate.events.codec import Codec
 from tidegate.intake import Intake
+from tidegate.kafka.batch import MOST_INPUTS
 from tidegate.kafka.commit import Commit
 from tidegate.kafka.connection import Connection
 from tidegate.kafka.loop import CommitLoop
@@ -224,6 +227,36 @@ def test_a_backlog_is_cut_into_transactions_and_starves_no_timer_or_report(bench
     assert answers.index("reported job") < answers.index("a=10000")
     assert max(sizes) <= 1003
     bench.until(lambda: worker.diary.keys == ["a"] and not any(worker.diary.lag.values()))
+
+
+def test_a_stage_rests_after_a_commit_unless_input_waits(bench):
+    sizes, rested_after = [], []
+
+    class Counting(Commit):
+        def begin(self):
+            sizes.append(len(self.batch.steps))
+            super().begin()
+
+    def rest(*_):
+        rested_after.append(sizes[-1])
+        return 0
+
+    bench.order(*["count a"] * 5000)
+    bench.run(commit=Counting, rest=rest)
+    bench.answered("a=5000")
+    bench.order("count a")
+    bench.until(lambda: 1 in rested_after)
+    assert max(rested_after) < MOST_INPUTS <= max(sizes)
+
+
+def test_a_record_that_its_topic_refuses_stops_the_worker_at_once(bench, caplog):
+    alter(bench, "controls", {"max.message.bytes": "1024"})
+    worker = bench.run()
+    bench.order("count a")
+    bench.answered("a=1")
+    bench.order(f"count {random.Random(1).randbytes(4096).hex()}")
+    assert "a record is larger than its topic's max.message.bytes" in worker.failure()
+    assert "after a failure" not in caplog.text
 
 
 def test_a_replaced_or_deleted_timer_does_not_fire(bench):

@@ -9,6 +9,7 @@ it acks the records that it skips during a rebalance, and can then commit past a
 import asyncio
 import logging
 import signal
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass, field
@@ -212,7 +213,8 @@ class _Host:
         async with self._deliveries:
             slot.close()
             if len(self._tasks) > 1:
-                await self._convoy.join(took=loop.time() - began)
+                left = question.answer_by.timestamp() - time.time()
+                await self._convoy.join(took=loop.time() - began, left=left)
             await self._app.producer.send_and_wait(self._answers, key, value, None, None, headers)
         self._on_answer(question, answer, loop.time() - began)
 

@@ -163,7 +163,8 @@ class CommitLoop:
         batch = self.gather()
         gathered = time.monotonic()
         self.commit(batch)
-        if self._rest and batch.steps:
+        more_waits = self._unread or batch.is_full or len(batch.steps) >= MOST_INPUTS
+        if self._rest and batch.steps and not more_waits:
             time.sleep(self._rest(gathered - began, time.monotonic() - gathered))
 
     def gather(self) -> Batch:

@@ -14,7 +14,7 @@ _LONGEST_WAIT = 0.25
 
 
 def rest_seconds(stepping: float, committing: float) -> float:
-    """Intake's rest after a commit. Time spent on steps counts, so a backlog is read with none."""
+    """Intake's rest after a commit. Input has gathered during its steps too, so they count."""
     return max(0, min(_LONGEST_REST, _RESTS_A_COMMIT * committing) - stepping)
 
 
@@ -24,11 +24,11 @@ class Convoy:
     def __init__(self) -> None:
         self._leaving = asyncio.Event()
 
-    async def join(self, took: float) -> None:
-        """Wait for at most a small share of the seconds that the answer took."""
+    async def join(self, took: float, left: float) -> None:
+        """Wait for at most a small share of the seconds that the answer took, or has left."""
         leaving = self._leaving
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(_LONGEST_WAIT, _SHARE_WAITED * took)):
+            async with asyncio.timeout(min(_LONGEST_WAIT, _SHARE_WAITED * min(took, left))):
                 await leaving.wait()
         if leaving is self._leaving:
             self._leaving = asyncio.Event()
