@@ -131,7 +131,8 @@ def _records_by_task(messages: list[Message]) -> defaultdict[Any, list[Message]]
 def _last_values(records: list[Message], topic: str) -> dict[bytes, bytes | None]:
     keys: Any = map(Message.key, records)  # A compacted topic takes no record without one.
     values = dict(zip(keys, map(Message.value, records), strict=True))
-    if set(map(_format_of, filter(None, values.values()))) - {FORMAT[0]}:
+    kept = values.values()
+    if b"" in kept or set(map(_format_of, filter(None, kept))) - {FORMAT[0]}:
         raise later_format(topic)
     return values
 

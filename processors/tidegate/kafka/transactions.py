@@ -217,6 +217,7 @@ class _SideThread:
                 ended.set_result(None)
             except Exception as error:
                 ended.set_exception(error)
+            del call, ended  # Or a discarded producer would be destroyed on this thread.
 
 
 class Landing:
