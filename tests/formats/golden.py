@@ -58,7 +58,7 @@ def rows():
     for topic, event in events:
         fields = event.model_dump(mode="json")
         # One of each shape is enough.
-        kind = json.loads(event.entry)["kind"] if topic == "audit" else None
+        kind = json.loads(event.entry)["kind"] if topic == "audit" else fields.get("status")
         shape = (type(event), kind, *(name for name, value in fields.items() if value))
         if shape not in seen:
             seen.add(shape)
