@@ -112,7 +112,11 @@ def test_a_cached_call_is_made_once_and_counted_each_time(lab):
     assert lab.chat.calls == 5
 
 
-def test_an_interrupted_run_goes_on_where_it_stopped(lab):
+def test_an_interrupted_run_goes_on_where_it_stopped(lab, request):
+    # A shell starts a background job with this signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def stop(done):
         if done == 5:
             signal.raise_signal(signal.SIGINT)
