@@ -38,7 +38,7 @@ def main() -> int:
             print(row, *measured or ["  not measured"], sep="\n")
             seen += measured
     else:
-        with open_rig(options.rounds, options.scale) as rig:
+        with open_rig(options.rounds, options.scale, whole_backlog=options.whole_backlog) as rig:
             print("Warming the broker up. Figures are medians, with their range.", flush=True)
             speed.warm_up(rig)
             for row, file in files.items():
@@ -61,6 +61,7 @@ def _options() -> argparse.Namespace:
     add("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; default: all")
     add("--rounds", type=int, default=3, help="turns that each system takes; default: 3")
     add("--scale", type=float, default=1, help="scale every size, for a trial that is not saved")
+    add("--whole-backlog", action="store_true", help="work off all of it, not two minutes' worth")
     add("--results", type=Path, default=cache_dir() / "benchmarks", help="where rows are saved")
     add("--saved", action="store_true", help="print the saved rows, and measure nothing")
     add("--plot", type=Path, metavar="PNG", help="draw the load row")

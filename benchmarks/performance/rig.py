@@ -30,6 +30,7 @@ class Rig:
     url: str
     rounds: int
     scale: float
+    whole_backlog: bool
     work: Work = field(default_factory=Work)
 
     def size(self, full: int) -> int:
@@ -63,7 +64,7 @@ def start_module(name: str, folder: Path, *arguments: str) -> Child:
 
 
 @contextmanager
-def open_rig(rounds: int, scale: float) -> Iterator[Rig]:
+def open_rig(rounds: int, scale: float, *, whole_backlog: bool = False) -> Iterator[Rig]:
     for name in [name for name in os.environ if name.startswith("OTEL_")]:
         del os.environ[name]
     with ExitStack() as exits:
@@ -71,4 +72,5 @@ def open_rig(rounds: int, scale: float) -> Iterator[Rig]:
         broker = exits.enter_context(Broker(folder / "broker", java_options=_JAVA_OPTIONS))
         port = free_port()
         services = exits.enter_context(start_module("services", folder, str(port)))
-        yield Rig(folder, broker, services, f"http://{LOOPBACK}:{port}", rounds, scale)
+        url = f"http://{LOOPBACK}:{port}"
+        yield Rig(folder, broker, services, url, rounds, scale, whole_backlog)

@@ -65,16 +65,19 @@ def state(rig: Rig) -> Iterator[Figure]:
 
 
 def backlog(rig: Rig) -> Iterator[Figure]:
-    """It works off only the head of the backlog, and reports memory along the way."""
+    """It works off the head of the backlog, or all of it, and reports memory along the way."""
     with Deployment(rig) as tidegate:
         numbers = list(rig.work.numbers(rig.size(1_000_000)))
         tidegate.traffic.pour(map(refund, numbers))
         worker = tidegate.start()
         stages, traffic = stage_processes(worker), tidegate.traffic
-        for _ in range(_BACKLOG_PARTS):
-            until = time.monotonic() + rig.scale * _BACKLOG_SECONDS / _BACKLOG_PARTS
-            while time.monotonic() < until:
-                traffic.read(0.2)
+        for part in range(1, _BACKLOG_PARTS + 1):
+            if rig.whole_backlog:
+                traffic.read_until(len(numbers) * part // _BACKLOG_PARTS)
+            else:
+                until = time.monotonic() + rig.scale * _BACKLOG_SECONDS / _BACKLOG_PARTS
+                while time.monotonic() < until:
+                    traffic.read(0.2)
             most = max(process.memory_info().rss for process in stages.values()) / 1e6
             done = f"{len(traffic.arrivals):,} of {len(numbers):,}"
             yield Figure(f"The largest stage after {done} results", "MB", [most])
