@@ -17,6 +17,7 @@ from tidegate.kafka.batch import MOST_INPUTS
 from tidegate.kafka.commit import Commit
 from tidegate.kafka.connection import Connection
 from tidegate.kafka.loop import CommitLoop
+from tidegate.kafka.membership import Membership
 from tidegate.stage import UnavailableError
 
 
@@ -229,24 +230,29 @@ def test_a_backlog_is_cut_into_transactions_and_starves_no_timer_or_report(bench
     bench.until(lambda: worker.diary.keys == ["a"] and not any(worker.diary.lag.values()))
 
 
-def test_a_stage_rests_after_a_commit_unless_input_waits(bench):
-    sizes, rested_after = [], []
+def test_a_stage_rests_after_a_commit_unless_input_waits(bench, monkeypatch):
+    polled, rested_after, poll = [], [], Membership.poll
 
-    class Counting(Commit):
-        def begin(self):
-            sizes.append(len(self.batch.steps))
-            super().begin()
+    def counting(self, seconds, most):
+        messages = poll(self, seconds, most)
+        if most:
+            polled.append(len(messages))
+        return messages
 
     def rest(*_):
-        rested_after.append(sizes[-1])
+        rested_after.append(polled[-1])
         return 0
 
+    monkeypatch.setattr(Membership, "poll", counting)
+    # A full poll then takes several commits, the last of which is small.
+    monkeypatch.setattr("tidegate.kafka.loop._INPUT_SECONDS", 0.005)
     bench.order(*["count a"] * 5000)
-    bench.run(commit=Counting, rest=rest)
+    bench.run(rest=rest)
     bench.answered("a=5000")
     bench.order("count a")
-    bench.until(lambda: 1 in rested_after)
-    assert max(rested_after) < MOST_INPUTS <= max(sizes)
+    bench.answered("a=5001")
+    bench.until(lambda: any(rested_after))
+    assert max(rested_after) < MOST_INPUTS <= max(polled)
 
 
 def test_a_record_that_its_topic_refuses_stops_the_worker_at_once(bench, caplog):

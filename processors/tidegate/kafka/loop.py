@@ -84,6 +84,7 @@ class CommitLoop:
         self._phase: Phase | None = None
         self._unadopted: list[HeldTask] = []
         self._unread: deque[Message] = deque()
+        self._poll_was_full = False
         self._only_controls = False
         self._stop_by: float | None = None
         self._backoff = self._retry_at = 0.0
@@ -134,6 +135,7 @@ class CommitLoop:
             self._unread.extend(membership.poll(0, 0))
         else:
             self._unread.extend(membership.poll(seconds, MOST_INPUTS))
+            self._poll_was_full = len(self._unread) >= MOST_INPUTS
         if membership.assignment is not self.restored_for or not membership.following:
             self._unread.clear()
         if membership.assignment is not self.restored_for:
@@ -163,7 +165,7 @@ class CommitLoop:
         batch = self.gather()
         gathered = time.monotonic()
         self.commit(batch)
-        more_waits = self._unread or batch.is_full or len(batch.steps) >= MOST_INPUTS
+        more_waits = self._unread or batch.is_full or self._poll_was_full
         if self._rest and batch.steps and not more_waits:
             time.sleep(self._rest(gathered - began, time.monotonic() - gathered))
 
