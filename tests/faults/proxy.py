@@ -4,6 +4,8 @@
 | delay      | arrives after `seconds` | waits, and times out |
 | lost_reply | arrives at once | is cut off before the reply, and sends it again |
 | late_copy  | arrives in the middle of the next transaction | is cut off, and sends it again |
+
+It also cuts the connection of any request whose API key is in `cutting`.
 """
 
 import asyncio
@@ -15,7 +17,7 @@ from anyio.from_thread import start_blocking_portal
 
 from tidegate.processes import LOOPBACK, free_port
 
-PRODUCE, END_TXN = 0, 26
+PRODUCE, LIST_OFFSETS, END_TXN = 0, 2, 26
 # Time for the broker to append the records that went before a late copy.
 _APPEND_SECONDS = 0.05
 
@@ -38,6 +40,7 @@ class Mishap:
 class Proxy:
     def __init__(self, broker_port):
         self.port = free_port()
+        self.cutting = set()
         self._broker_port = broker_port
         self._mishaps = []
         self._writers = set()
@@ -111,7 +114,7 @@ class Proxy:
                     copy, mishap.copy = mishap.copy, None
                     await asyncio.sleep(_APPEND_SECONDS)
                     await self._deliver(mishap, copy)
-        return True
+        return api not in self.cutting
 
     async def _intercept(self, mishap, request):
         if mishap.kind == "delay":

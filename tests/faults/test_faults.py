@@ -11,8 +11,10 @@ from tests.faults import faults
 from tests.faults.faults import interfere, kill, stall, wipe
 from tests.faults.fleet import trap, wait_for
 from tests.faults.judge import violations
+from tests.faults.proxy import LIST_OFFSETS
 from tests.faults.trial import Trial, unsettle
-from tests.support.pipeline import PATIENCE
+from tests.support.pipeline import PATIENCE, Pipeline
+from tidegate.kafka.cluster import Cluster, ClusterError
 
 pytestmark = [pytest.mark.broker, pytest.mark.timeout(480)]
 
@@ -154,3 +156,16 @@ def test_the_check_fails_without_a_safeguard_and_passes_with_it(
         with_it, without_it = pool.map(run, [None, safeguard])
     assert with_it == {}
     assert violation in without_it
+
+
+def test_an_offset_that_the_broker_never_gave_is_an_error(rig, tmp_path):
+    with Pipeline(rig.broker.bootstrap_servers, "unanswered.", tmp_path) as pipeline:
+        cluster, place = Cluster(pipeline.settings), ("outbox", 0)
+        assert cluster.offsets([place], end=True) == {place: 0}
+        rig.proxy.cutting.add(LIST_OFFSETS)
+        try:
+            with pytest.raises(ClusterError, match=r"unanswered\.outbox"):
+                cluster.offsets([place], end=True)
+        finally:
+            rig.proxy.cutting.clear()
+        assert cluster.offsets([place], end=True) == {place: 0}

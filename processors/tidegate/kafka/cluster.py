@@ -127,10 +127,18 @@ class Cluster:
             isolation_level=IsolationLevel.READ_UNCOMMITTED,
             request_timeout=TIMEOUT_SECONDS,
         )
-        return {
-            (self.topics.bare(at.topic), at.partition): self.ask(got, f"read {at.topic}").offset
-            for at, got in answers.items()
-        }
+        offsets = {}
+        for at, answer in answers.items():
+            offset = self.ask(answer, f"read {at.topic}").offset
+            # If the connection drops, librdkafka gives -1001 and no error. Taken for an end,
+            # it would make a changelog or the audit log look empty.
+            if offset < 0:
+                raise ClusterError(
+                    f"Kafka gave no offset for partition {at.partition} of {at.topic}. "
+                    "Its leader may be restarting: try again."
+                )
+            offsets[self.topics.bare(at.topic), at.partition] = offset
+        return offsets
 
     def committed(
         self, stage: str, partitions: Iterable[tuple[str, int]], seconds: float
