@@ -2,6 +2,7 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -168,4 +169,9 @@ def test_an_offset_that_the_broker_never_gave_is_an_error(rig, tmp_path):
                 cluster.offsets([place], end=True)
         finally:
             rig.proxy.cutting.clear()
-        assert cluster.offsets([place], end=True) == {place: 0}
+
+        def answered():
+            with suppress(ClusterError):  # The client has to connect again.
+                return cluster.offsets([place], end=True) == {place: 0}
+
+        pipeline.until(answered)
