@@ -21,6 +21,7 @@ from tempfile import TemporaryDirectory
 
 from confluent_kafka import Producer
 
+from tidegate.core.memory import Driver
 from tidegate.events import keys
 from tidegate.events.audit import GENESIS, AuditRecord, link_hash
 from tidegate.events.calls import Report
@@ -28,7 +29,6 @@ from tidegate.events.codec import Codec
 from tidegate.events.models import RouteAnswer
 from tidegate.kafka import topics
 from tidegate.kafka.cluster import Cluster
-from tidegate.memory import Driver
 from tidegate.settings import EXAMPLE_DESK, load_policy, load_settings
 
 TARGET_MB = 300

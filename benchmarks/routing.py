@@ -17,13 +17,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tidegate._support.rows import read_rows
 from tidegate.decisions import Choice, ChoiceAnswer, Decider, LocalSettings
 from tidegate.decisions.local import LocalProvider
 from tidegate.decisions.local.encoder import Encoder
 from tidegate.decisions.local.examples import Example, Examples
 from tidegate.decisions.local.storage import save
 from tidegate.decisions.local.training import train
-from tidegate.rows import read_rows
 from tidegate.settings import EXAMPLE_DESK
 
 MARGIN = 0.2

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.performance import figures, models, recovery, size, speed
 from benchmarks.performance.figures import Figure, WrongResultError
 from benchmarks.performance.rig import open_rig
-from tidegate.cache import cache_dir
+from tidegate._support.cache import cache_dir
 from tidegate.errors import TidegateError
 
 # The latency rows follow others that make many small commits, and so meet the warmest broker.

@@ -15,10 +15,10 @@ from benchmarks.performance.rig import Rig
 from benchmarks.performance.traffic import Traffic
 from benchmarks.performance.work import Request
 from tests.support.pipeline import Pipeline
+from tidegate._support.processes import Child
 from tidegate.events.codec import Codec
 from tidegate.events.requests import Result
 from tidegate.kafka.catalogue import STAGES
-from tidegate.processes import Child
 from tidegate.settings.kafka import KafkaSettings
 
 # The tests' pipeline shortens these two.

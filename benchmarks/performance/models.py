@@ -14,10 +14,10 @@ from benchmarks.performance.work import lookup_text
 from tidegate.decisions import Request
 from tidegate.decisions.settings import build_provider
 from tidegate.kafka.catalogue import AUTHORITY_STAGES
+from tidegate.models import routing_question
+from tidegate.models.guards import Checks
 from tidegate.settings import Settings
 from tidegate.settings.decision import ROUTE, URGENCY
-from tidegate.workers import routing_question
-from tidegate.workers.guards import Checks
 
 _DRAFTS_IN_FLIGHT = 200
 

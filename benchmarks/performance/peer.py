@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from benchmarks.performance.rig import Rig
 from benchmarks.performance.traffic import PAUSE
 from benchmarks.performance.work import Request
+from tidegate._support.processes import LOOPBACK, Child, free_port
 from tidegate.errors import InputError
-from tidegate.processes import LOOPBACK, Child, free_port
 
 _SERVER_SETTINGS = {
     "listen_addresses": LOOPBACK,

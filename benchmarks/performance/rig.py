@@ -14,8 +14,8 @@ import orjson
 
 from benchmarks.performance.figures import WrongResultError
 from benchmarks.performance.work import AMOUNT, Request, Work
+from tidegate._support.processes import LOOPBACK, Child, free_port
 from tidegate.local.broker import Broker
-from tidegate.processes import LOOPBACK, Child, free_port
 
 ROOT = Path(__file__).parents[2]
 # The local broker starts with a small heap, to suit a laptop. A server's does not.

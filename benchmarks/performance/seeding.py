@@ -12,13 +12,13 @@ from confluent_kafka import Producer, murmur2
 
 from benchmarks.performance.figures import WrongResultError
 from benchmarks.performance.work import AMOUNT, principal_of, refund
+from tidegate.core.memory import Driver
+from tidegate.core.policy import Policy
 from tidegate.events import keys
 from tidegate.events.base import Identity
 from tidegate.events.calls import Report
 from tidegate.kafka.catalogue import Topics
-from tidegate.kafka.changelog import pack
-from tidegate.memory import Driver
-from tidegate.policy import Policy
+from tidegate.runtime.changelog import pack
 from tidegate.settings import Settings, load_policy
 
 _MODEL = 99_999_777

@@ -13,8 +13,8 @@ import orjson
 import uvloop
 from aiohttp import web
 
+from tidegate._support.processes import LOOPBACK
 from tidegate.local.shop.store import find_order
-from tidegate.processes import LOOPBACK
 
 CHAT_SECONDS = 1
 REPLY = "Thank you for writing to us. We are glad that you like it."

@@ -15,7 +15,7 @@ from benchmarks.performance.figures import Figure, WrongResultError, ratios
 from benchmarks.performance.rig import Rig
 from benchmarks.performance.seeding import seed
 from benchmarks.performance.work import AMOUNT, HELD_AMOUNT, refund
-from tidegate.processes import Child
+from tidegate._support.processes import Child
 
 _MEGABYTES = 400
 _BACKLOG_SECONDS = 120

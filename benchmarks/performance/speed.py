@@ -13,8 +13,8 @@ from benchmarks.performance.figures import Figure, WrongResultError, percentile,
 from benchmarks.performance.hop import bare_hop
 from benchmarks.performance.peer import Shape, open_peer
 from benchmarks.performance.rig import Rig
+from tidegate._support.processes import Child
 from tidegate.kafka.catalogue import AUTHORITY_STAGES
-from tidegate.processes import Child
 
 _SHAPES = [Shape(*each) for each in [(1, 1), (2, 1), (2, 2), (2, 4), (2, 8), (3, 1), (3, 2)]]
 _SHAPES += [Shape(4, 1), Shape(4, 2)]

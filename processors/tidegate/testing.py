@@ -19,13 +19,13 @@ from tidegate.adapters import Adapter, Call, Reply
 from tidegate.adapters.runner import JobRunner
 from tidegate.chat import ChatModel, ChatReply, Message, ToolRequest
 from tidegate.client import payloads
+from tidegate.core.memory import Driver
 from tidegate.decisions import Decider, Provider
 from tidegate.errors import InputError
 from tidegate.events import Approval, Command, CommandResult, Effect, Envelope, Result
 from tidegate.events.models import Question, RouteQuestion
-from tidegate.memory import Driver
+from tidegate.models import Worker, build_decision_worker, build_draft_worker
 from tidegate.settings import Settings, load_policy, load_settings
-from tidegate.workers import Worker, build_decision_worker, build_draft_worker
 
 __all__ = ["AsyncPipeline", "Pipeline", "ScriptedChat"]
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.jobs import running, tool
-from tidegate.desk.urls import UnfitValueError, UrlTemplate
+from tidegate.core.desk.urls import UnfitValueError, UrlTemplate
 from tidegate.errors import InputError
 
 URL = "https://shop.example"

@@ -9,8 +9,8 @@ from aiohttp import web
 import tests.support.mcp_server
 import tests.support.shop
 from tests.support.jobs import TRACEPARENT, job, run_once, running, tool
+from tidegate._support.processes import free_port
 from tidegate.local.shop import create_app
-from tidegate.processes import free_port
 
 NOTE = {"order_id": "1842", "note": "Called back."}
 PROBE = {"kind": "mcp", "command": [sys.executable, "-P", tests.support.mcp_server.__file__]}

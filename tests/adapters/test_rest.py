@@ -9,8 +9,8 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from tests.support.jobs import TRACEPARENT, job, run_once, running, tool
+from tidegate._support.processes import free_port
 from tidegate.errors import InputError
-from tidegate.processes import free_port
 
 REFUND = {"order_id": "1842", "amount_cents": 2500}
 

@@ -8,13 +8,13 @@ import pytest
 
 from tests.support.auditing import SECRET, edit, evidence_of, exported, faults, find, report_on
 from tests.support.world import AGENT, CUSTOMER, START, SUPERVISOR, World, refund
+from tidegate._support.rows import read_rows
 from tidegate.audit.evidence import Filter
 from tidegate.audit.exports import read_export
 from tidegate.audit.training import write_training
 from tidegate.decisions.local.examples import read_examples
 from tidegate.errors import InputError
 from tidegate.events.audit import AuditRecord, read_entry
-from tidegate.rows import read_rows
 
 BOTH = pytest.mark.parametrize("name", ["audit.jsonl", "audit.csv"])
 HOSTILE = [

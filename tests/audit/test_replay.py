@@ -15,7 +15,7 @@ from tests.support.world import (
 from tidegate.audit.exports import read_export
 from tidegate.audit.log import Log
 from tidegate.audit.replay import replay
-from tidegate.policy import Policy
+from tidegate.core.policy import Policy
 
 
 def policy_with(old="", new="", rules="", **desk):

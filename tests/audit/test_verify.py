@@ -11,10 +11,10 @@ from tests.support.world import SUPERVISOR, World, cancel_shipment, desk_with, r
 from tidegate.audit.evidence import SeenEffect
 from tidegate.audit.log import Log
 from tidegate.audit.replay import replay
+from tidegate.core.memory import Message
 from tidegate.events import keys
 from tidegate.events.audit import PolicyRecord
 from tidegate.events.calls import Outcome
-from tidegate.memory import Message
 
 
 def effect_of(world, request_id):

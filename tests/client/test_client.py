@@ -9,11 +9,11 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from tests.support.pipeline import SUPERVISOR, SUPPORT, operation, refund
 from tests.support.running_desk import refunds
+from tidegate._support.processes import free_port
 from tidegate.client import AsyncClient, BrokerError, Client, WaitTimeoutError
 from tidegate.client.link import Link
 from tidegate.errors import InputError, TidegateError
 from tidegate.events import Envelope
-from tidegate.processes import free_port
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import pytest
 from tests.support.bad_headers import publish_bad_header
 from tidegate.client import AsyncFeed
 from tidegate.client.link import Link
+from tidegate.core.stage import UnavailableError
 from tidegate.errors import TidegateError
-from tidegate.stage import UnavailableError
 
 
 async def offsets(feed):

@@ -9,7 +9,7 @@ from tests.support.pipeline import operation, refund
 from tests.support.running_desk import running_desk
 from tests.support.services import Issuer
 from tidegate.client import AsyncClient, Client
-from tidegate.mcp_server import STATUS_TOOL, Tools
+from tidegate.serve.mcp import STATUS_TOOL, Tools
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ from playwright.sync_api import expect
 from tests.support.pipeline import PATIENCE, Pipeline, operation, refund
 from tests.support.services import Issuer
 from tests.support.shop import FaultyShop
+from tidegate._support.processes import Child, free_port
 from tidegate.console import serve
-from tidegate.processes import Child, free_port
 from tidegate.settings import load_settings
 
 pytestmark = pytest.mark.browser

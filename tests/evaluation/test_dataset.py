@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
+from tidegate._support.rows import read_rows
 from tidegate.errors import InputError
 from tidegate.evaluation.dataset import load_dataset
-from tidegate.rows import read_rows
 from tidegate.settings import EXAMPLE_DESK, load_settings
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tidegate.desk import Routing
+from tidegate.core.desk import Routing
 from tidegate.evaluation.rates import Estimate, Rate, percentile
 from tidegate.evaluation.routing import score_routing
 from tidegate.evaluation.trial import Trial

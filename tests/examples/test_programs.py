@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.pipeline import operation, refund
 from tests.support.running_desk import refunds, running_desk
-from tidegate.processes import Child
+from tidegate._support.processes import Child
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"

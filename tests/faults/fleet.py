@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from tests.support.pipeline import BYTECODE, PATIENCE
-from tidegate.processes import LOOPBACK, Child, free_port
+from tidegate._support.processes import LOOPBACK, Child, free_port
 
 ROOT = Path(__file__).parents[2]
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 from anyio.from_thread import start_blocking_portal
 
-from tidegate.processes import LOOPBACK, free_port
+from tidegate._support.processes import LOOPBACK, free_port
 
 PRODUCE, LIST_OFFSETS, END_TXN = 0, 2, 26
 # Time for the broker to append the records that went before a late copy.

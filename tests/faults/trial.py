@@ -22,12 +22,12 @@ from tests.faults.traffic import Traffic
 from tests.support.broker import quick_broker
 from tests.support.pipeline import PATIENCE, Pipeline, merged
 from tests.support.shop import FaultyShop
+from tidegate._support.processes import free_port
 from tidegate.events.audit import read_entry
 from tidegate.kafka.catalogue import AUTHORITY_STAGES
 from tidegate.kafka.cluster import Cluster, ClusterError
 from tidegate.local.broker import Broker
 from tidegate.local.shop import Store
-from tidegate.processes import free_port
 
 _WAVE_SECONDS = 3
 # The example desk, with waits short enough to run out many times in a trial.

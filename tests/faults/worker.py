@@ -16,23 +16,16 @@ from pathlib import Path
 
 from confluent_kafka import Producer
 
-import tidegate.adapters.mcp
-import tidegate.adapters.runner
-import tidegate.dispatcher
-import tidegate.gateway
-import tidegate.identity
-import tidegate.intake
-import tidegate.router  # noqa: F401 (`build_loop` would import these after the fork)
-from tidegate.app import build_loop
+from tidegate._support.processes import LOOPBACK
+from tidegate.core.stage import Timer
 from tidegate.events.admitted import AdmittedRequest
 from tidegate.events.calls import Effect, Report, ToolCall
-from tidegate.kafka.commit import Commit
-from tidegate.kafka.loop import CommitLoop
-from tidegate.kafka.transactions import EndWatch
-from tidegate.processes import LOOPBACK
+from tidegate.runtime.commit import Commit
+from tidegate.runtime.loop import CommitLoop
+from tidegate.runtime.supervisor import on_stop_signals
+from tidegate.runtime.transactions import EndWatch
+from tidegate.runtime.wiring import build_loop
 from tidegate.settings import load_settings
-from tidegate.stage import Timer
-from tidegate.supervisor import on_stop_signals
 
 
 class Line:

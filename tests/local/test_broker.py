@@ -7,9 +7,9 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.broker import quick_broker
+from tidegate._support.processes import Child, free_port
 from tidegate.errors import InputError, MissingExtraError
 from tidegate.local.broker import Broker
-from tidegate.processes import Child, free_port
 
 
 @pytest.mark.broker

@@ -5,7 +5,7 @@ import aiohttp
 import mcp
 import pytest
 
-from tidegate.processes import Child, free_port
+from tidegate._support.processes import Child, free_port
 
 KEY = "dev.tidegate/idempotency-key"
 REFUND = {"order_id": "1842", "amount_cents": 2500}

@@ -12,10 +12,10 @@ from tests.support.services import JsonService
 from tidegate.client import AsyncClient
 from tidegate.errors import TidegateError
 from tidegate.kafka.cluster import Cluster
-from tidegate.kafka.faust import host
 from tidegate.kafka.topics import apply
+from tidegate.models import build_decision_worker
+from tidegate.runtime.faust import host
 from tidegate.settings import Settings
-from tidegate.workers import build_decision_worker
 
 pytestmark = pytest.mark.broker
 

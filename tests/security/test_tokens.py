@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from tests.support.intake import command, envelope, take
 from tests.support.services import Issuer, new_key
+from tidegate.core.intake import Intake
+from tidegate.core.stage import UnavailableError
 from tidegate.events import Identity
 from tidegate.events.codec import Codec
 from tidegate.identity import build_authenticator, build_verifier
-from tidegate.intake import Intake
 from tidegate.settings import Settings
-from tidegate.stage import UnavailableError
 
 BOT = {"id": "bot", "roles": ["support", "supervisor"]}
 

@@ -25,8 +25,8 @@ def container_broker():
     from testcontainers.core.container import DockerContainer
     from testcontainers.core.wait_strategies import LogMessageWaitStrategy
 
+    from tidegate._support.processes import LOOPBACK, free_port
     from tidegate.local.jars import KAFKA_VERSION
-    from tidegate.processes import LOOPBACK, free_port
 
     port = free_port()
     properties = QUICK_PROPERTIES | {

@@ -3,11 +3,11 @@
 import json
 from datetime import UTC, datetime
 
-from tidegate.desk import Desk
+from tidegate.core.desk import Desk
+from tidegate.core.intake import Intake
+from tidegate.core.stage import Received
 from tidegate.events.codec import Codec
 from tidegate.events.requests import Source
-from tidegate.intake import Intake
-from tidegate.stage import Received
 
 AGENT = {"id": "agent-4", "roles": ["support"]}
 BROKER_LIMIT = 1_000_000

@@ -4,7 +4,7 @@ from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 
 from tidegate.adapters.runner import JobRunner
-from tidegate.desk.tools import Tool
+from tidegate.core.desk.tools import Tool
 from tidegate.events.calls import Effect, Job
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"

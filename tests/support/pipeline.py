@@ -27,12 +27,12 @@ import pytest
 import yaml
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from tidegate._support.processes import Child
 from tidegate.events.codec import decode_stage_event
 from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.connection import Connection
 from tidegate.kafka.registry import build_codec
 from tidegate.kafka.topics import AUTHORITY_STAGES, Topics, apply
-from tidegate.processes import Child
 from tidegate.settings import EXAMPLE_DESK, load_settings
 
 PATIENCE = 90

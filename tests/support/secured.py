@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 
 from tests.support.broker import quick_broker
 from tests.support.services import new_key
-from tidegate.processes import LOOPBACK, free_port
+from tidegate._support.processes import LOOPBACK, free_port
 
 ROOT = "root"
 _SECURITY = "org.apache.kafka.common.security"

@@ -17,8 +17,8 @@ from pathlib import Path
 from aiohttp import web
 from anyio.from_thread import start_blocking_portal
 
+from tidegate._support.processes import LOOPBACK, free_port
 from tidegate.local.shop import Store, create_app, serving
-from tidegate.processes import LOOPBACK, free_port
 
 
 @dataclass

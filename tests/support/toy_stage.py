@@ -11,11 +11,11 @@ from datetime import timedelta
 from confluent_kafka import murmur2
 
 from tests.support.pipeline import PATIENCE, Pipeline
+from tidegate.core.stage import Step, TaskRefusedError, Timer, UnavailableError
 from tidegate.events.calls import Effect, Job, Recall, Report
 from tidegate.events.codec import Codec
-from tidegate.kafka.loop import CommitLoop
-from tidegate.kafka.observer import NoObserver
-from tidegate.stage import Step, TaskRefusedError, Timer, UnavailableError
+from tidegate.runtime.loop import CommitLoop
+from tidegate.runtime.observer import NoObserver
 
 
 class Toy:

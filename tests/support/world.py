@@ -5,12 +5,12 @@ import json
 from datetime import UTC, datetime, timedelta
 from functools import cache
 
+from tidegate.core.memory import Driver
+from tidegate.core.policy import Policy
 from tidegate.events.audit import read_entry
 from tidegate.events.calls import Report
 from tidegate.events.models import DraftAnswer, Proposal, RouteAnswer
 from tidegate.events.requests import Usage
-from tidegate.memory import Driver
-from tidegate.policy import Policy
 from tidegate.settings import EXAMPLE_DESK, load_settings
 
 START = datetime(2030, 1, 1, tzinfo=UTC)

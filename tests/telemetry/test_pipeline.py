@@ -15,7 +15,7 @@ from tests.support.otlp import Receiver
 from tests.support.pipeline import SUPPORT, Pipeline, operation, refund
 from tests.support.services import JsonService
 from tests.support.shop import FaultyShop
-from tidegate.processes import free_port
+from tidegate._support.processes import free_port
 
 # Everything that a customer, a model or a secret contributes below holds this word.
 PRIVATE = "zanzibar"

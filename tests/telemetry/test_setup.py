@@ -11,8 +11,8 @@ from urllib.request import urlopen
 
 import pytest
 
+from tidegate._support.processes import free_port
 from tidegate.errors import InputError
-from tidegate.processes import free_port
 from tidegate.settings import EXAMPLE_DESK, load_settings
 from tidegate.telemetry.environment import is_exported
 from tidegate.telemetry.monitor import monitored

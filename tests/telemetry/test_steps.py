@@ -15,10 +15,10 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON, ParentBased, TraceIdRati
 from opentelemetry.trace import StatusCode
 
 from tests.support.world import AGENT, SUPERVISOR, World, cancel_shipment, refund
+from tidegate.core.intake import Intake
+from tidegate.core.memory import MemoryState
 from tidegate.events.codec import Codec
 from tidegate.events.requests import Usage
-from tidegate.intake import Intake
-from tidegate.memory import MemoryState
 from tidegate.telemetry.labels import OTHER, Labels
 from tidegate.telemetry.monitor import Monitor
 from tidegate.telemetry.scrubbing import ScrubbingExporter

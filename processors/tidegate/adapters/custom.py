@@ -7,7 +7,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from tidegate.adapters.protocol import Adapter, AskingAdapter, Call, Reply
-from tidegate.desk.adapters import Custom
+from tidegate.core.desk.adapters import Custom
 from tidegate.errors import InputError
 
 ENTRY_POINT_GROUP = "tidegate.adapters"

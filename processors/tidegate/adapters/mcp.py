@@ -18,7 +18,7 @@ from mcp.types import CallToolResult, TextContent
 
 from tidegate.adapters.protocol import Call, Reply
 from tidegate.adapters.secrets import secret, secret_headers
-from tidegate.desk.adapters import Mcp
+from tidegate.core.desk.adapters import Mcp
 
 _META_PREFIX = "dev.tidegate/"
 # A server may take longer to start than a call may take: it is then there for the next attempt.

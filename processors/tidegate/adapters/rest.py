@@ -12,8 +12,8 @@ from yarl import URL
 from tidegate.adapters.output import too_large
 from tidegate.adapters.protocol import Call, Reply
 from tidegate.adapters.secrets import secret_headers
-from tidegate.desk.adapters import Rest
-from tidegate.desk.urls import UnfitValueError, UrlTemplate, quoted
+from tidegate.core.desk.adapters import Rest
+from tidegate.core.desk.urls import UnfitValueError, UrlTemplate, quoted
 
 # Under the 5 s after which many servers close an idle connection.
 _KEEP_ALIVE_SECONDS = 4

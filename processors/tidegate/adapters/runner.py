@@ -16,8 +16,8 @@ from tidegate.adapters import custom
 from tidegate.adapters.output import fit
 from tidegate.adapters.protocol import Adapter, AskingAdapter, Call, Reply, TooLateError
 from tidegate.adapters.rest import RestAdapter
-from tidegate.desk.adapters import Custom, Mcp, Rest
-from tidegate.desk.tools import Tool
+from tidegate.core.desk.adapters import Custom, Mcp, Rest
+from tidegate.core.desk.tools import Tool
 from tidegate.errors import InputError
 from tidegate.events.calls import Job, Report
 

@@ -17,10 +17,10 @@ from tidegate.audit.evidence import (
     parse,
     place,
 )
+from tidegate.core.policy import Policy
 from tidegate.errors import InputError, TidegateError
 from tidegate.events import audit
 from tidegate.events.audit import AnyEntry, AuditRecord, PolicyRecord
-from tidegate.policy import Policy
 
 __all__ = ["Located", "Log", "headline", "scratch"]
 

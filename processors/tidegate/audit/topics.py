@@ -16,7 +16,7 @@ from tidegate.events.base import Event
 from tidegate.events.calls import Effect
 from tidegate.events.codec import UnreadableError
 from tidegate.kafka.cluster import DENIED, Cluster
-from tidegate.kafka.records import read_headers
+from tidegate.kafka.reader import read_headers
 from tidegate.kafka.registry import build_codec
 from tidegate.settings import Settings
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from tidegate.audit.evidence import micros
-from tidegate.policy import Counter
+from tidegate.core.policy import Counter
 
 
 class Totals:

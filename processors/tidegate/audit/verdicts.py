@@ -6,8 +6,8 @@ from tidegate.audit.evidence import Finding
 from tidegate.audit.log import Located, Log
 from tidegate.audit.report import Report
 from tidegate.audit.totals import Totals
+from tidegate.core.policy import Policy
 from tidegate.events.audit import SettlementEntry, VerdictEntry
-from tidegate.policy import Policy
 
 CALLS = "(kind = 'verdict' OR (kind = 'settlement' AND stage = 'gateway'))"
 BY_TIME = "at, stage, task, sequence"

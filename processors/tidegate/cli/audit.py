@@ -24,7 +24,7 @@ from tidegate.audit.topics import TopicReader
 from tidegate.audit.training import write_training
 from tidegate.audit.verify import verify as verify_log
 from tidegate.cli.options import AsJson, Config
-from tidegate.desk.base import Duration
+from tidegate.core.desk.base import Duration
 from tidegate.errors import InputError, TidegateError
 from tidegate.events.audit import AuditRecord
 from tidegate.settings import load_policy, load_settings

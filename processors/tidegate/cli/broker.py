@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from tidegate._support.processes import until_stopped
 from tidegate.local.broker import Broker
-from tidegate.processes import until_stopped
 
 app = typer.Typer(add_completion=False)
 

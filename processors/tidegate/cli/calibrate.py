@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 import yaml
 
+from tidegate._support.rows import Row, read_rows
 from tidegate.cli.decide import ModelFolder, Subject, outcome
 from tidegate.cli.options import AsJson, Config
 from tidegate.cli.train import EncoderFolder
 from tidegate.decisions import Answer, Failure, rubric_hash
 from tidegate.decisions.local.calibration import Calibration, calibrate
 from tidegate.errors import InputError, TidegateError
-from tidegate.rows import Row, read_rows
 
 app = typer.Typer(add_completion=False)
 

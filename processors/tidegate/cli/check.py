@@ -9,14 +9,14 @@ import typer
 from pydantic import ValidationError
 
 from tidegate.cli.options import AsJson, Config
+from tidegate.core.policy import Policy
+from tidegate.core.policy.cases import Cases, mismatch
 from tidegate.decisions import gives_probabilities
 from tidegate.errors import InputError
 from tidegate.kafka.check import problems
-from tidegate.policy import Policy
-from tidegate.policy.cases import Cases, mismatch
+from tidegate.models import prices_of
 from tidegate.settings import Settings, load_policy, load_settings
 from tidegate.settings.document import Document
-from tidegate.workers import prices_of
 
 app = typer.Typer(add_completion=False)
 

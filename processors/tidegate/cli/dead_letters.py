@@ -11,9 +11,9 @@ from tidegate.cli.options import AsJson, Config
 from tidegate.cli.sender import TOKEN_VARIABLE, Sender, TokenFile
 from tidegate.cli.terminal import compact, print_json
 from tidegate.client import Client
+from tidegate.core.intake.redrive import revived
 from tidegate.errors import InputError
 from tidegate.events import Command, DeadLetter, Envelope
-from tidegate.intake.redrive import revived
 from tidegate.kafka.registry import build_codec
 from tidegate.settings import load_settings
 

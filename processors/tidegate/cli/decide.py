@@ -9,8 +9,11 @@ from typing import Annotated, Any, get_args
 
 import typer
 
+from tidegate._support.rows import Row, read_rows
 from tidegate.cli.options import AsJson, Config
 from tidegate.cli.train import EncoderFolder
+from tidegate.core.desk import ModelRoute, Routing
+from tidegate.core.router.routing import choose_route
 from tidegate.decisions import (
     Answer,
     Choice,
@@ -25,14 +28,11 @@ from tidegate.decisions import (
     rubric_hash,
 )
 from tidegate.decisions.request import Input
-from tidegate.desk import ModelRoute, Routing
 from tidegate.errors import InputError
 from tidegate.events.audit import RecordedAnswer
-from tidegate.router.routing import choose_route
-from tidegate.rows import Row, read_rows
+from tidegate.models.decision import routing_question
 from tidegate.settings import load_settings
 from tidegate.settings.decision import ROUTE
-from tidegate.workers.decision import routing_question
 
 app = typer.Typer(add_completion=False)
 

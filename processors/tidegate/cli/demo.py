@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from tidegate._support.processes import LOOPBACK, until_stopped
 from tidegate.audit import printable
 from tidegate.cli.options import AsJson
 from tidegate.cli.terminal import print_json
@@ -17,7 +18,6 @@ from tidegate.client import AsyncClient
 from tidegate.console import DEMO_PRINCIPALS, serve
 from tidegate.local.demo.script import Scene, Script
 from tidegate.local.demo.stack import Stack, running
-from tidegate.processes import LOOPBACK, until_stopped
 from tidegate.settings import EXAMPLE_DESK
 
 app = typer.Typer(add_completion=False)

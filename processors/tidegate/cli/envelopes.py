@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tidegate.client.payloads import checked
+from tidegate.core.intake.limits import RECORD_BYTES, size_of
 from tidegate.errors import InputError
 from tidegate.events import Envelope
-from tidegate.intake.limits import RECORD_BYTES, size_of
 
 FILE_BYTES = 64 * 1024 * 1024
 # Files that were joined keep a byte order mark each.

@@ -10,13 +10,13 @@ import uvicorn
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
+from tidegate._support.processes import LOOPBACK
 from tidegate.cli import sender as who
 from tidegate.cli.options import Config
 from tidegate.client import AsyncClient
 from tidegate.client.payloads import bearer
 from tidegate.errors import TidegateError
-from tidegate.mcp_server import Tools
-from tidegate.processes import LOOPBACK
+from tidegate.serve.mcp import Tools
 from tidegate.settings import load_settings
 
 app = typer.Typer(add_completion=False)

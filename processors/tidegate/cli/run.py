@@ -9,12 +9,12 @@ from typing import Annotated, Literal, get_args
 
 import typer
 
+from tidegate._support.processes import until_stopped
 from tidegate.cli.options import Config
 from tidegate.errors import InputError, TidegateError
-from tidegate.processes import until_stopped
+from tidegate.runtime.supervisor import READY, supervise
 from tidegate.settings import Settings, load_settings
 from tidegate.settings.kafka import StageName
-from tidegate.supervisor import READY, supervise
 
 app = typer.Typer(add_completion=False)
 
@@ -78,7 +78,7 @@ def _run_one(
     settings: Settings, name: str, ready: Callable[[], None], skip_lost_input: bool
 ) -> None:
     with until_stopped(), ExitStack() as servers:
-        from tidegate.app import run_stage
+        from tidegate.runtime.wiring import run_stage
 
         def serve(repository: str) -> str:
             from tidegate.local.chat_server import ChatServer

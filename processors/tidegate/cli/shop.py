@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 import uvloop
 
+from tidegate._support.processes import LOOPBACK
 from tidegate.local.shop import Store, create_app, serving
 from tidegate.local.shop.notes import notes_server
-from tidegate.processes import LOOPBACK
 
 app = typer.Typer(add_completion=False)
 

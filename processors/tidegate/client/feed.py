@@ -12,10 +12,10 @@ from aiokafka.partitioner import DefaultPartitioner
 
 from tidegate.client.errors import BrokerError
 from tidegate.client.link import Link
+from tidegate.core.stage import UnavailableError
 from tidegate.errors import TidegateError
 from tidegate.events.base import Event
 from tidegate.events.codec import EVENT_HEADER, UnreadableError, decode_stage_event
-from tidegate.stage import UnavailableError
 
 E = TypeVar("E", bound=Event)
 

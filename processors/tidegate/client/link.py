@@ -9,9 +9,9 @@ from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPa
 from aiokafka import errors as kafka_errors
 
 from tidegate.client.errors import BrokerError
+from tidegate.core.intake.limits import RECORD_BYTES
 from tidegate.errors import InputError
 from tidegate.events.base import Event
-from tidegate.intake.limits import RECORD_BYTES
 from tidegate.kafka.catalogue import Topics
 from tidegate.kafka.connection import Connection
 from tidegate.kafka.registry import build_codec

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote
 
 from tidegate.console.guard import RefusedError
+from tidegate.core.stage import UnavailableError
 from tidegate.errors import InputError
 from tidegate.events import Identity, Principal, Reason
 from tidegate.identity import Verifier
 from tidegate.settings import Settings
-from tidegate.stage import UnavailableError
 
 DEMO_PRINCIPALS = (
     Principal(id="sup-1", roles=["supervisor"]),

@@ -15,10 +15,10 @@ from tidegate.console.guard import RefusedError, add_headers, as_json, guard
 from tidegate.console.people import Door, Person, Picker
 from tidegate.console.reading import Reader
 from tidegate.console.viewer import Viewer
+from tidegate.core.policy import Policy
+from tidegate.core.stage import UnavailableError
 from tidegate.events import Command, Envelope
-from tidegate.policy import Policy
 from tidegate.settings import Settings
-from tidegate.stage import UnavailableError
 
 log = logging.getLogger("tidegate.console")
 

@@ -5,9 +5,9 @@ from datetime import datetime
 from functools import cache
 
 from tidegate.console.board import Board, RequestId, Trail
+from tidegate.core.policy import Policy
 from tidegate.events import Approval, CommandResult, Identity, Reason
 from tidegate.events.approvals import COMMANDS_TAKEN
-from tidegate.policy import Policy
 
 _NOT_PERMITTED = Reason(code="not_permitted", message="Policy does not let you do this.")
 

@@ -7,7 +7,7 @@ from typing import Any
 from tidegate.audit.timeline import describe, in_order
 from tidegate.console.board import Trail
 from tidegate.console.viewer import Viewer
-from tidegate.desk import Desk
+from tidegate.core.desk import Desk
 from tidegate.events import Approval, AuditRecord, Call
 from tidegate.events.audit import AnyEntry, ApprovalEntry, read_entry
 

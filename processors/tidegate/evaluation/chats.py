@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from tidegate.chat import ChatModel, ChatReply, Message, OpenAIChat
 from tidegate.events import keys
+from tidegate.models.draft import Serve
 from tidegate.settings.draft import ChatModelSettings
-from tidegate.workers.draft import Serve
 
 
 @dataclass(slots=True)

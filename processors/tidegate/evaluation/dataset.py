@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
-from tidegate.desk import Desk
+from tidegate._support.rows import Row, read_rows
+from tidegate.core.desk import Desk
 from tidegate.errors import InputError
 from tidegate.events import keys
 from tidegate.events.base import Input, JsonObject, Principal, Route
 from tidegate.events.requests import Envelope, Operation, Turn
-from tidegate.rows import Row, read_rows
 
 ROUTES: tuple[Route, ...] = ("lookup", "draft", "review", "refuse", "operation")
 EVERY_SPLIT = "all"

@@ -18,7 +18,7 @@ from tidegate.evaluation.results import Results
 from tidegate.evaluation.rig import Rig
 from tidegate.evaluation.scoring import score
 from tidegate.evaluation.trial import Key
-from tidegate.workers.draft import Serve
+from tidegate.models.draft import Serve
 
 RESULTS, REPORT, JOURNAL = "results.json", "report.html", "unfinished.jsonl"
 

@@ -10,13 +10,13 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
+from tidegate.core.policy import Policy
 from tidegate.decisions import LocalSettings
 from tidegate.evaluation.dataset import Dataset
 from tidegate.evaluation.results import Provenance
 from tidegate.evaluation.systems import Candidate
 from tidegate.events import keys
-from tidegate.policy import Policy
-from tidegate.prices import Prices
+from tidegate.models.prices import Prices
 from tidegate.settings import Settings
 
 # Not the bounds or the price of a review, which only score what was measured.

@@ -8,7 +8,7 @@ from tidegate.evaluation.cost import CostScore
 from tidegate.evaluation.routing import RoutingScore
 from tidegate.evaluation.trial import Trial
 from tidegate.events.base import Event
-from tidegate.prices import Price
+from tidegate.settings.prices import Price
 
 
 class Provenance(Event):

@@ -10,6 +10,8 @@ from datetime import UTC, datetime
 from string import Formatter
 from typing import Any, Literal, Self
 
+from tidegate.core.memory import Driver
+from tidegate.core.policy import Policy
 from tidegate.decisions import build_decider
 from tidegate.errors import InputError
 from tidegate.evaluation.chats import Chats, Reuse, reuse
@@ -20,10 +22,8 @@ from tidegate.events import Effect, Result, keys
 from tidegate.events.audit import AuditRecord, RouteEntry, read_entry
 from tidegate.events.calls import Job, Report
 from tidegate.events.models import Answer, DraftAnswer, DraftQuestion, Question, RouteAnswer
-from tidegate.memory import Driver
-from tidegate.policy import Policy
+from tidegate.models import Worker, build_decision_worker, build_draft_worker
 from tidegate.settings import Settings
-from tidegate.workers import Worker, build_decision_worker, build_draft_worker
 
 
 class Rig:

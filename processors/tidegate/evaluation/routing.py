@@ -4,12 +4,12 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from tidegate.desk import Routing
+from tidegate.core.desk import Routing
+from tidegate.core.router.routing import choose_route
 from tidegate.evaluation.dataset import ROUTES
 from tidegate.evaluation.rates import Rate
 from tidegate.evaluation.trial import Trial
 from tidegate.events.base import Event, Route
-from tidegate.router.routing import choose_route
 
 _MARGINS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _BINS = 10

@@ -12,8 +12,8 @@ from tidegate.evaluation.results import Provenance, Results, Setup, SystemResult
 from tidegate.evaluation.routing import score_routing
 from tidegate.evaluation.systems import Candidate, chat_models
 from tidegate.evaluation.trial import Trial
+from tidegate.models import prices_of, routing_question
 from tidegate.settings.evaluation import BASELINE
-from tidegate.workers import prices_of, routing_question
 
 
 def score(

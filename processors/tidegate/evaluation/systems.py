@@ -6,12 +6,12 @@ from typing import Any
 
 from tidegate.decisions import LocalSettings, ProviderSettings
 from tidegate.errors import InputError
-from tidegate.prices import Price
+from tidegate.models import prices_of
 from tidegate.settings import Settings
 from tidegate.settings.decision import ROUTE
 from tidegate.settings.draft import DEFAULT, ChatModelSettings
 from tidegate.settings.evaluation import BASELINE, DESCRIBED, TRAINED, System
-from tidegate.workers import prices_of
+from tidegate.settings.prices import Price
 
 
 @dataclass(frozen=True, slots=True)

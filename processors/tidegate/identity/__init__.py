@@ -1,8 +1,8 @@
 """Who sent a record. A principal in a payload is only a claim."""
 
+from tidegate.core.intake import Authenticate, trust_claim
 from tidegate.identity.bearer import BearerAuthenticator
 from tidegate.identity.tokens import Verifier
-from tidegate.intake import Authenticate, trust_claim
 from tidegate.settings import Settings
 
 __all__ = ["Verifier", "build_authenticator", "build_verifier"]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
+from tidegate.core.intake import trust_claim
+from tidegate.core.stage import Received
 from tidegate.events.base import Identity, Principal, Reason
 from tidegate.identity.tokens import Verifier
-from tidegate.intake import trust_claim
 from tidegate.settings.identity import Delegate
-from tidegate.stage import Received
 
 _NO_TOKEN = Reason(code="no_principal", message="The record has no authorization header.")
 

@@ -10,8 +10,8 @@ from urllib.request import HTTPRedirectHandler, HTTPSHandler, Request, build_ope
 
 import orjson
 
+from tidegate.core.stage import UnavailableError
 from tidegate.errors import InputError
-from tidegate.stage import UnavailableError
 
 # A call is made inside a Kafka transaction, so it must give up well before that times out.
 _TIMEOUT_SECONDS = 3

@@ -1,1 +1,1 @@
-"""Apache Kafka: connections, topics, and the loop that runs a stage."""
+"""The cluster: connections, topics, ACLs and the schema registry."""

@@ -9,7 +9,7 @@ from typing import Any, get_args
 import yaml
 
 from tidegate import events
-from tidegate.desk.base import Duration, Section
+from tidegate.core.desk.base import Duration, Section
 from tidegate.errors import InputError
 from tidegate.events.audit import chain_partition
 from tidegate.events.base import Event

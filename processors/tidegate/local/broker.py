@@ -12,9 +12,9 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
+from tidegate._support.processes import LOOPBACK, Child, free_port, require_free_port
 from tidegate.errors import InputError, MissingExtraError, TidegateError
 from tidegate.local.jars import fetch_jars, pinned_jars
-from tidegate.processes import LOOPBACK, Child, free_port, require_free_port
 
 __all__ = ["Broker"]
 

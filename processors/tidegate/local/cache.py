@@ -8,7 +8,7 @@ from filelock import FileLock
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
 
-from tidegate.cache import cache_dir
+from tidegate._support.cache import cache_dir
 from tidegate.errors import InputError
 
 __all__ = ["cache_entry", "progress_bar"]

@@ -10,9 +10,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
+from tidegate._support.processes import LOOPBACK, Child, free_port, require_free_port
 from tidegate.errors import MissingExtraError, TidegateError
 from tidegate.local.cache import cache_entry, progress_bar
-from tidegate.processes import LOOPBACK, Child, free_port, require_free_port
 
 __all__ = ["DEFAULT_MODEL", "SMALL_MODEL", "ChatServer", "model_file"]
 

@@ -10,9 +10,9 @@ from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tidegate._support.processes import Child
 from tidegate.errors import MissingExtraError, TidegateError
 from tidegate.local.cache import cache_entry, progress_bar
-from tidegate.processes import Child
 
 __all__ = ["KAFKA_VERSION", "Jar", "fetch_jars", "pinned_jars"]
 

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from tidegate.desk.base import Duration, Section
+from tidegate.core.desk.base import Duration, Section
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 

@@ -5,10 +5,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from tidegate.core.desk.base import Duration, Section
 from tidegate.decisions import DeciderSettings, Scale
-from tidegate.desk.base import Duration, Section
-from tidegate.prices import Price
 from tidegate.settings.guards import Guards
+from tidegate.settings.prices import Price
 
 ROUTE = "route"
 URGENCY = "urgency"

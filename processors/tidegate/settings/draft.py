@@ -5,13 +5,13 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
+from tidegate.core.desk.base import Identifier, Section
 from tidegate.decisions.providers.settings import HttpSettings
 from tidegate.decisions.questions import Text
 from tidegate.decisions.redaction import Redact
-from tidegate.desk.base import Identifier, Section
-from tidegate.prices import Price
 from tidegate.settings.decision import Outage
 from tidegate.settings.guards import Guards
+from tidegate.settings.prices import Price
 
 DEFAULT = "default"
 _EMBEDDED = ("SmolLM2-360M-Instruct", "SmolLM2-135M-Instruct")

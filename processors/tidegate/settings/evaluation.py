@@ -5,9 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, JsonValue, model_validator
 
+from tidegate.core.desk import ModelRoute
+from tidegate.core.desk.base import Identifier, Section
 from tidegate.decisions import ProviderSettings
-from tidegate.desk import ModelRoute
-from tidegate.desk.base import Identifier, Section
 from tidegate.events.base import Principal
 from tidegate.settings.draft import ChatModelSettings
 from tidegate.settings.guards import Guards

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from tidegate.desk.base import Duration, Identifier, Section
+from tidegate.core.desk.base import Duration, Identifier, Section
 
 # Only public-key algorithms: with a shared secret, whoever can verify a token can forge one.
 Algorithm = Literal[

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from tidegate.desk.base import Duration, Section
+from tidegate.core.desk.base import Duration, Section
 from tidegate.errors import InputError
 from tidegate.settings.document import read_text
 

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
+from tidegate.core.policy import Policy
 from tidegate.errors import InputError
-from tidegate.policy import Policy
 from tidegate.settings import mistakes
 from tidegate.settings.document import Document, Place, read_text
 from tidegate.settings.model import Settings

@@ -6,7 +6,7 @@ from typing import Self
 import platformdirs
 from pydantic import Field, model_validator
 
-from tidegate.desk import Desk
+from tidegate.core.desk import Desk
 from tidegate.events.codec import Encoding
 from tidegate.settings.console import ConsoleSettings
 from tidegate.settings.decision import DecisionSettings

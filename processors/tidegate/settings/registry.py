@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from tidegate.desk.base import Section
+from tidegate.core.desk.base import Section
 from tidegate.settings.identity import HttpUrl
 from tidegate.settings.kafka import Secret
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from pydantic import Field
 
-from tidegate.desk.base import Duration, Section
+from tidegate.core.desk.base import Duration, Section
 
 
 class TelemetrySettings(Section):

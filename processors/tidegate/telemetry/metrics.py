@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tidegate.core.stage import Received, Step
 from tidegate.events import audit
 from tidegate.events.models import Answer
 from tidegate.events.requests import Usage
-from tidegate.stage import Received, Step
 from tidegate.telemetry.instruments import Instruments
 from tidegate.telemetry.labels import Labels
 from tidegate.telemetry.steps import Taken, dead_letter_code, seconds_waited

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
+from tidegate.core.stage import Received
 from tidegate.events.models import Answer, Question
 from tidegate.settings import Settings
-from tidegate.stage import Received
 from tidegate.telemetry.environment import is_exported
 from tidegate.telemetry.labels import Labels
 from tidegate.telemetry.steps import Taken

@@ -6,11 +6,11 @@ They name no request, person or tenant, since users choose those ids. A result h
 from collections.abc import Sequence
 from datetime import datetime
 
+from tidegate.core.intake.traces import carried_trace
+from tidegate.core.stage import Received, Step
 from tidegate.events import audit
 from tidegate.events.admitted import AdmittedCommand
 from tidegate.events.calls import Effect, Outcome
-from tidegate.intake.traces import carried_trace
-from tidegate.stage import Received, Step
 from tidegate.telemetry import names
 from tidegate.telemetry.labels import Labels
 from tidegate.telemetry.steps import Taken, dead_letter_code, seconds_waited

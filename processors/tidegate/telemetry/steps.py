@@ -1,10 +1,10 @@
 """What spans and metrics both read from a committed step."""
 
+from tidegate.core.stage import Received, Step, Timer
 from tidegate.events.approvals import Approval
 from tidegate.events.audit import ApprovalEntry
 from tidegate.events.base import Event
 from tidegate.events.requests import DeadLetter
-from tidegate.stage import Received, Step, Timer
 
 # The event, its step, and when that began and ended in nanoseconds since 1970.
 Taken = tuple[Event | Received | Timer | None, Step, int, int]

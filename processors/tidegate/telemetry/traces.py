@@ -26,8 +26,8 @@ from opentelemetry.trace import (
     set_span_in_context,
 )
 
-from tidegate.intake.traces import carried_trace
-from tidegate.stage import Received
+from tidegate.core.intake.traces import carried_trace
+from tidegate.core.stage import Received
 from tidegate.telemetry import names
 
 Attributes = Mapping[str, Any]

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Protocol, get_args
 
+from tidegate.core.router.state import Waiting
+from tidegate.core.stage import State
 from tidegate.events.approvals import Kind
-from tidegate.router.state import Waiting
-from tidegate.stage import State
 from tidegate.telemetry.instruments import Instruments, Key
 from tidegate.telemetry.steps import Taken
 

@@ -10,7 +10,7 @@ from tidegate.audit.log import Log
 from tidegate.audit.replay.calls import CallReplay
 from tidegate.audit.replay.routes import RouteReplay
 from tidegate.audit.replay.tally import UNKNOWN, Change, Tally
-from tidegate.policy import Policy
+from tidegate.core.policy import Policy
 
 __all__ = ["UNKNOWN", "Change", "Tally", "replay"]
 

@@ -13,10 +13,10 @@ from tidegate.audit.replay.facts import restated, same_limit
 from tidegate.audit.replay.tally import Tally
 from tidegate.audit.totals import Totals
 from tidegate.audit.verdicts import BY_TIME, CALLS
+from tidegate.core.policy import Judgement, Policy
 from tidegate.errors import TidegateError
 from tidegate.events.approvals import Rule
 from tidegate.events.audit import Entry, Facts, SettlementEntry, VerdictEntry
-from tidegate.policy import Judgement, Policy
 
 _RULES = TypeAdapter(list[Rule])
 

@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 
+from tidegate.core.policy import Policy
+from tidegate.core.policy.schema import visible_arguments
 from tidegate.events.audit import Facts
-from tidegate.policy import Policy
-from tidegate.policy.schema import visible_arguments
 
 
 def restated(facts: Facts, old: Policy | None, new: Policy | None) -> Facts | None:

@@ -5,10 +5,10 @@ from datetime import timedelta
 from tidegate.audit.evidence import micros
 from tidegate.audit.log import Located, Log
 from tidegate.audit.replay.tally import Tally
-from tidegate.desk import ModelRoute, Routing
+from tidegate.core.desk import ModelRoute, Routing
+from tidegate.core.router.routing import choose_route
 from tidegate.events import keys
 from tidegate.events.audit import ApprovalEntry, DraftEntry, Entry, ResultEntry, RouteEntry
-from tidegate.router.routing import choose_route
 
 # The router and the gateway may run on hosts whose clocks differ.
 _SKEW = timedelta(seconds=30)

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from tidegate.cache import cache_dir
+from tidegate._support.cache import cache_dir
 from tidegate.decisions.local.encoder import Encoder
 from tidegate.decisions.local.examples import Examples, read_examples
 from tidegate.decisions.local.model import Manifest, Model

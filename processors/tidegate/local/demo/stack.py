@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from tidegate._support.processes import LOOPBACK, Child, free_port
 from tidegate.kafka import topics
 from tidegate.local.broker import Broker
 from tidegate.local.chat_server import model_file
-from tidegate.processes import LOOPBACK, Child, free_port
 from tidegate.settings import Settings, load_settings
 
 # These say where downloads are. Any other could point the demo's refunds at a real system.

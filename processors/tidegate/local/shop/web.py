@@ -9,10 +9,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from tidegate._support.processes import LOOPBACK
 from tidegate.errors import InputError
 from tidegate.local.shop.notes import add_notes_route
 from tidegate.local.shop.store import KeyReusedError, Store, UnknownOrderError, find_order
-from tidegate.processes import LOOPBACK
 
 _STORE = web.AppKey("store", Store)
 _routes = web.RouteTableDef()

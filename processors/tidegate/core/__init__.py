@@ -1,0 +1,1 @@
+"""The pure core: the authority stages, and the desk and policy that they follow. No I/O."""

@@ -1,0 +1,113 @@
+"""A desk: the tools, policy and rules of one deployment, as data."""
+
+from datetime import timedelta
+from decimal import Decimal
+from re import Pattern
+from string import Formatter
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from tidegate.core.desk.base import Duration, Identifier, Section
+from tidegate.core.desk.tools import Tool
+
+ModelRoute = Literal["lookup", "draft", "review"]
+AttributeType = Literal["string", "integer", "boolean", "strings"]
+
+
+class PolicySettings(Section):
+    """`attributes` are the principal's attributes that rules may read.
+
+    Operations from a principal with one of `model_roles` count as proposed by a model.
+    """
+
+    directory: str = "policy"
+    version: int = Field(1, ge=1)
+    attributes: dict[Identifier, AttributeType] = {}
+    model_roles: list[str] = []
+
+
+class CalibratedFor(Section):
+    model: str
+    rubric: str
+
+
+class Routing(Section):
+    """The one closed question, and the margin that an automatic route needs."""
+
+    instructions: str = "How should this request be handled?"
+    options: dict[ModelRoute, str] = Field(
+        {
+            "draft": "A written reply will do.",
+            "review": "It needs a person, or it is unclear.",
+        },
+        min_length=2,
+    )
+    margin: float = Field(0.2, ge=0, le=1)
+    calibrated_for: CalibratedFor | None = None
+
+
+class Lookup(Section):
+    """A closed read. Each pattern's first group, or whole match, is an argument."""
+
+    tool: str
+    arguments: dict[str, Pattern[str]]
+    reply: str
+
+    @model_validator(mode="after")
+    def _reply_is_a_template(self) -> Self:
+        for _, name, _, _ in Formatter().parse(self.reply):
+            if name is not None and not name[:1].isidentifier():
+                raise ValueError("each {placeholder} in the reply must name a field")
+        return self
+
+
+class Timing(Section):
+    dedup_window: Duration = timedelta(days=7)
+    approval_ttl: Duration = timedelta(hours=24)
+    review_ttl: Duration = timedelta(days=3)
+    decision_timeout: Duration = timedelta(minutes=2)
+    draft_timeout: Duration = timedelta(minutes=5)
+    send_grace: Duration = timedelta(seconds=5)
+
+
+class Limits(Section):
+    """Sizes are bytes of JSON. At their highest, every record still fits Kafka's default 1 MB."""
+
+    envelope_bytes: int = Field(262_144, gt=0, le=262_144)
+    text_characters: int = Field(32_768, gt=0)
+    history_turns: int = Field(100, ge=0)
+    nesting: int = Field(16, ge=2, le=32)
+    principal_bytes: int = Field(32_768, gt=0, le=32_768)
+    metadata_bytes: int = Field(16_384, ge=2, le=32_768)
+    arguments_bytes: int = Field(65_536, ge=2, le=65_536)
+    output_bytes: int = Field(65_536, gt=0, le=131_072)
+    reply_bytes: int = Field(65_536, gt=0, le=65_536)
+    note_bytes: int = Field(8_192, gt=0, le=8_192)
+    requests_per_minute: int = Field(60_000, gt=0)
+    draft_turns: int = Field(4, ge=1, le=16)
+    calls_per_turn: int = Field(4, ge=1, le=8)
+    cost_usd: Annotated[Decimal, Field(gt=0)] | None = Decimal("0.50")
+
+
+class Desk(Section):
+    tools: dict[Identifier, Tool] = {}
+    policy: PolicySettings = PolicySettings()
+    routing: Routing = Routing()
+    lookup: Lookup | None = None
+    timing: Timing = Timing()
+    limits: Limits = Limits()
+
+    @model_validator(mode="after")
+    def _lookup_is_a_read(self) -> Self:
+        if self.lookup is None:
+            if "lookup" in self.routing.options:
+                raise ValueError("routing.options offers lookup, and there is no lookup section")
+            return self
+        tool = self.tools.get(self.lookup.tool)
+        if tool is None or not tool.read_only:
+            raise ValueError("lookup.tool must name a tool whose promise is read_only")
+        given, schema = set(self.lookup.arguments), tool.arguments
+        if not set(schema["required"]) <= given <= set(schema["properties"]):
+            raise ValueError(f"lookup.arguments must fit the arguments of {self.lookup.tool}")
+        return self

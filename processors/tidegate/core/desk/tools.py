@@ -1,0 +1,137 @@
+"""A tool: its arguments, its running limits, and what its target promises."""
+
+from datetime import timedelta
+from typing import Any, Literal, Self
+
+import jsonschema_rs
+from pydantic import Field, field_validator, model_validator
+
+from tidegate.core.desk.adapters import AdapterSettings, Custom, Mcp, Rest
+from tidegate.core.desk.base import Duration, Identifier, Section
+
+Promise = Literal["read_only", "honours_keys", "can_be_asked", "none"]
+_BUILT_IN_KEYS = ("principal", "tenant")
+
+
+class Limit(Section):
+    """Counts calls or sums an argument, in a rolling window. `per` defaults to `partition_by`."""
+
+    window: Duration
+    sum: str | None = None
+    per: str | None = None
+
+
+class Retry(Section):
+    attempts: int = Field(10, ge=1, le=1000)
+    backoff: Duration = timedelta(milliseconds=250)
+    max_backoff: Duration = timedelta(seconds=60)
+
+
+class Signature(Section):
+    """The part of a tool that verdicts depend on, and so part of the policy's hash."""
+
+    arguments: dict[str, Any]
+    promise: Promise = "none"
+    partition_by: str = "principal"
+    limits: dict[Identifier, Limit] = {}
+
+    @property
+    def read_only(self) -> bool:
+        return self.promise == "read_only"
+
+    @field_validator("arguments")
+    @classmethod
+    def _closed_object(cls, schema: dict[str, Any]) -> dict[str, Any]:
+        """An argument that is not declared would reach the target unseen by policy."""
+        defaults = {"type": "object", "properties": {}, "required": []}
+        schema = defaults | {"additionalProperties": False} | schema
+        is_open = schema["additionalProperties"] is not False or "patternProperties" in schema
+        if schema["type"] != "object" or is_open:
+            raise ValueError("must be the JSON Schema of an object with no additional properties")
+        try:
+            jsonschema_rs.meta.validate(schema)
+        except jsonschema_rs.ValidationError as error:
+            raise ValueError(f"is not a JSON Schema: {error.message}") from None
+        if stray := set(schema) - _TOP_LEVEL:
+            raise ValueError(f"has {sorted(stray)} at its top: arguments go under 'properties'")
+        if undeclared := set(schema["required"]) - set(schema["properties"]):
+            raise ValueError(f"requires {sorted(undeclared)}, which 'properties' lacks")
+        return schema
+
+    @model_validator(mode="after")
+    def _limits_are_exact(self) -> Self:
+        self._check_key(self.partition_by, "partition_by")
+        for name, limit in self.limits.items():
+            if limit.per not in (None, self.partition_by):
+                if self.partition_by != "tenant":
+                    raise ValueError(
+                        f"limits.{name}.per differs from partition_by, so no one task would see "
+                        "all its calls: make them equal, or set partition_by: tenant"
+                    )
+                self._check_key(limit.per or "", f"limits.{name}.per")
+            if limit.sum is not None:
+                summed = self._required(limit.sum, f"limits.{name}.sum")
+                least = summed.get("minimum", summed.get("exclusiveMinimum", -1))
+                if summed.get("type") != "integer" or least < 0:
+                    raise ValueError(
+                        f"limits.{name}.sum must name an integer argument with a minimum of 0 or "
+                        "more, or a negative amount could make room under the limit"
+                    )
+        return self
+
+    def _required(self, argument: str, place: str) -> dict[str, Any]:
+        schema = self.arguments["properties"].get(argument)
+        if argument not in self.arguments["required"] or not isinstance(schema, dict):
+            raise ValueError(f"{place} must name a required argument")
+        return schema
+
+    def _check_key(self, key: str, place: str) -> None:
+        if key in _BUILT_IN_KEYS:
+            return
+        schema = self._required(key, place)
+        pattern = schema.get("pattern", "")
+        anchored = schema.get("type") == "string" and pattern[:1] == "^" and pattern[-1:] == "$"
+        named = "enum" in schema and all(isinstance(value, str) for value in schema["enum"])
+        if not (schema.get("type") == "integer" or named or anchored):
+            raise ValueError(
+                f"{place} needs an argument with one spelling for each value: "
+                "an integer, an enum of strings, or a string with a pattern from ^ to $"
+            )
+
+
+_TOP_LEVEL = {
+    *("type", "properties", "required", "additionalProperties", "title", "description"),
+    *("$schema", "$defs", "allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+    *("dependentRequired", "dependentSchemas", "minProperties", "maxProperties", "examples"),
+}
+
+
+class Tool(Signature):
+    """`concurrency` and `max_waiting` hold for each dispatcher task."""
+
+    description: str
+    adapter: AdapterSettings
+    timeout: Duration = timedelta(seconds=10)
+    key_ttl: Duration = timedelta(hours=24)
+    retry: Retry = Retry()
+    concurrency: int = Field(64, ge=1, le=1024)
+    max_waiting: int = Field(1_000_000, ge=0)
+
+    @property
+    def can_be_asked(self) -> bool:
+        return self.promise == "can_be_asked" or (
+            isinstance(self.adapter, Rest) and self.adapter.ask is not None
+        )
+
+    @model_validator(mode="after")
+    def _promise_fits_adapter(self) -> Self:
+        if isinstance(self.adapter, Rest | Mcp):
+            self.adapter.check_arguments(self.arguments)
+        asks = isinstance(self.adapter, Rest) and self.adapter.ask is not None
+        if self.promise == "can_be_asked" and not (asks or isinstance(self.adapter, Custom)):
+            raise ValueError("can_be_asked needs a rest adapter with 'ask', or a custom adapter")
+        if asks and self.promise not in ("can_be_asked", "honours_keys"):
+            raise ValueError("adapter.ask needs the promise can_be_asked or honours_keys")
+        if self.read_only and self.adapter.kind == "event":
+            raise ValueError("an event tool cannot be read_only")
+        return self

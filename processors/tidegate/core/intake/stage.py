@@ -1,0 +1,161 @@
+"""Each user's record becomes one admitted record, or one dead letter.
+
+The router answers all that is admitted. So whatever can be read is admitted, with a `refusal`
+where it must go no further.
+"""
+
+import hashlib
+from datetime import datetime
+from typing import NamedTuple, TypeVar
+
+from tidegate.core.desk import Desk
+from tidegate.core.intake import limits
+from tidegate.core.intake.claims import Authenticate, trust_claim
+from tidegate.core.intake.dead_letters import dead_letter
+from tidegate.core.intake.traces import BeginTrace, default_trace
+from tidegate.core.stage import Received, State, Step, Timer
+from tidegate.events import keys
+from tidegate.events.admitted import AdmittedCommand, AdmittedRequest
+from tidegate.events.approvals import Command
+from tidegate.events.base import Event, Identity, Principal, Reason
+from tidegate.events.codec import Codec, UnreadableError
+from tidegate.events.requests import Envelope, Source
+
+Payload = TypeVar("Payload", Envelope, Command)
+
+
+class _Sender(NamedTuple):
+    identity: Identity | None
+    refusal: Reason | None = None
+    size: int = 0
+
+
+class Intake:
+    name = "intake"
+
+    def __init__(
+        self,
+        desk: Desk,
+        codec: Codec,
+        authenticate: Authenticate = trust_claim,
+        begin_trace: BeginTrace = default_trace,
+    ) -> None:
+        self._limits = desk.limits
+        self._codec = codec
+        self._authenticate = authenticate
+        self._begin_trace = begin_trace
+
+    def adopt(self, state: State, now: datetime) -> Step:
+        return Step(state, now)
+
+    def step(self, state: State, event: Event | Received | Timer, now: datetime) -> Step:
+        if not isinstance(event, Received):
+            raise TypeError(f"intake takes users' records, not {type(event).__name__}")
+        trace = self._begin_trace(event)
+        step = Step(state, now, trace)
+        admit = self._command if event.source.topic == "commands" else self._request
+        try:
+            key, admitted = admit(event, trace)
+        except UnreadableError as error:
+            letter = dead_letter(event, Reason(code=error.code, message=str(error)), now)
+            step.send("dead-letters", _position_key(event.source), letter)
+        else:
+            step.send("admitted", key, admitted)
+        return step
+
+    def _request(self, received: Received, trace: str) -> tuple[str, Event]:
+        claimed = self._decode(Envelope, received)
+        requester, refusal, principal_size = self._sender(claimed.principal, received)
+        envelope, unfit = self._tidied(claimed)
+        refusal = refusal or unfit or limits.envelope_excess(self._limits, envelope, principal_size)
+        content_hash = _bytes_hash(received) if unfit else _content_hash(envelope)
+        if refusal:
+            # The caller may need its metadata to match the refusal to the request.
+            metadata = {} if limits.metadata_excess(self._limits, envelope) else envelope.metadata
+            envelope = Envelope(request_id=envelope.request_id, metadata=metadata)
+        if requester is None:
+            key = _position_key(received.source)
+        else:
+            key = keys.router_key(
+                keys.request_key(requester.tenant, requester.id, envelope.request_id)
+            )
+        return key, AdmittedRequest(
+            envelope=envelope,
+            requester=requester,
+            content_hash=content_hash,
+            refusal=refusal,
+            source=received.source,
+            trace=trace,
+        )
+
+    def _command(self, received: Received, trace: str) -> tuple[str, Event]:
+        claimed = self._decode(Command, received)
+        sender, refusal, _ = self._sender(claimed.principal, received)
+        command, unfit = self._tidied(claimed)
+        refusal = refusal or unfit or limits.command_excess(self._limits, command)
+        if refusal is None and (problem := command.problem()):
+            refusal = Reason(code="invalid_command", message=f"The command is invalid: {problem}.")
+        if refusal:
+            command = command.model_copy(update={"note": None, "reply": None, "operation": None})
+        key = _command_key(command, sender) or _position_key(received.source)
+        return key, AdmittedCommand(
+            command=command, sender=sender, refusal=refusal, source=received.source, trace=trace
+        )
+
+    def _decode(self, kind: type[Payload], received: Received) -> Payload:
+        size = len(received.value or b"")
+        if size > limits.RECORD_BYTES:
+            message = f"The record has {size:,} bytes; at most {limits.RECORD_BYTES:,} are read."
+            raise UnreadableError("too_large", message)
+        return self._codec.decode(kind, received.value, received.headers)
+
+    def _sender(self, claim: Principal | None, received: Received) -> _Sender:
+        identity = self._authenticate(claim, received)
+        if isinstance(identity, Reason):
+            return _Sender(None, identity)
+        refusal = limits.unfit(self._limits, "principal.attributes", identity.attributes)
+        size = 0 if refusal else limits.size_of(identity)
+        if refusal := refusal or limits.past(self._limits, "principal_bytes", size):
+            # Enough is kept to address the answer.
+            return _Sender(identity.model_copy(update={"roles": [], "attributes": {}}), refusal)
+        return _Sender(identity, None, size)
+
+    def _tidied(self, payload: Payload) -> tuple[Payload, Reason | None]:
+        """Drop the claimed principal, and give the arguments their one form if they are sound."""
+        operation, unfit = payload.operation, None
+        if operation is not None:
+            unfit = limits.unfit(self._limits, "operation.arguments", operation.arguments)
+            if unfit is None:
+                arguments = keys.canonical(operation.arguments)
+                operation = operation.model_copy(update={"arguments": arguments})
+        return payload.model_copy(update={"principal": None, "operation": operation}), unfit
+
+
+def _content_hash(envelope: Envelope) -> str:
+    operation = envelope.operation
+    return keys.digest(
+        envelope.text,
+        operation and (operation.tool, operation.arguments, operation.proposed_by or "client"),
+        [(turn.role, turn.text) for turn in envelope.history],
+    )
+
+
+def _bytes_hash(received: Received) -> str:
+    return hashlib.sha256(received.value or b"").hexdigest()
+
+
+def _command_key(command: Command, sender: Identity | None) -> str | None:
+    if command.type in ("pause", "resume"):
+        return command.tool and keys.digest("tool", command.tool)
+    if command.type != "cancel":
+        request_key = keys.request_key_of(command.approval_id or "")
+    elif sender and command.request_id:
+        requester_id = command.requester_id or sender.id
+        request_key = keys.request_key(sender.tenant, requester_id, command.request_id)
+    else:
+        return None
+    return request_key and keys.router_key(request_key)
+
+
+def _position_key(source: Source) -> str:
+    return keys.digest("position", source.topic, source.partition, source.offset)

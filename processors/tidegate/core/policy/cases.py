@@ -1,0 +1,77 @@
+"""Policy test cases: what a desk's owner expects of its rules."""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from tidegate.core.desk.base import Section
+from tidegate.core.policy.judge import Policy
+from tidegate.events import keys
+from tidegate.events.approvals import CommandType, Kind
+from tidegate.events.base import Identity, Origin, Principal, Ruling
+
+
+class Case(Section):
+    """A tool call, or a `command`. `totals` are the running limits' totals before the call.
+
+    A denial that no rule made needs its `reason`, so that a typing error cannot pass for one.
+    """
+
+    name: str
+    principal: Principal
+    expect: Ruling
+    tool: str | None = None
+    arguments: dict[str, Any] = {}
+    origin: Origin = "client"
+    totals: dict[str, int] = {}
+    rules: list[str] = []
+    reason: str | None = None
+    command: CommandType | Literal["view"] | None = None
+    kind: Kind | None = None
+    own: bool = False
+
+    @model_validator(mode="after")
+    def _is_a_call_or_a_command(self) -> Self:
+        of_calls = {"arguments", "origin", "totals", "rules", "reason"}
+        stray = self.model_fields_set & (of_calls if self.command else {"kind", "own"})
+        if stray:
+            raise ValueError(f"{min(stray)} has no place in this kind of case")
+        if not (self.command or self.tool):
+            raise ValueError("give a tool or a command")
+        return self
+
+
+class Cases(Section):
+    """`principals` is a place for YAML anchors."""
+
+    principals: dict[str, Principal] = {}
+    cases: list[Case] = Field(min_length=1)
+
+
+def mismatch(policy: Policy, case: Case, now: datetime) -> str | None:
+    """How the policy differs from what the case expects, if it does."""
+    who = Identity(**case.principal.model_dump())
+    if case.command:
+        may = policy.may(who, case.command, kind=case.kind, tool=case.tool, own=case.own)
+        ruling = "ALLOW" if may else "DENY"
+        return None if ruling == case.expect else f"expected {case.expect}, got {ruling}"
+
+    tool = policy.bundle.tools.get(case.tool or "")
+    if unknown := set(case.totals) - set(tool.limits if tool else ()):
+        return f"the tool has no limit named {min(unknown)}"
+    arguments = keys.canonical(case.arguments)
+    facts = policy.facts(
+        "", requester=who, tool=case.tool or "", arguments=arguments, origin=case.origin
+    )
+    judgement = policy.judge(facts.model_copy(update={"totals": case.totals}), now)
+    reason = judgement.reason
+    got = judgement.ruling + (f" ({reason.code}: {reason.message})" if reason else "")
+    if judgement.ruling != case.expect:
+        return f"expected {case.expect}, got {got}"
+    by_rule = (None, "forbidden", "not_permitted", "approval_required")
+    if (reason and reason.code) not in ((case.reason,) if case.reason else by_rule):
+        return f"expected {case.reason or 'a ruling by rule'}, got {got}"
+    if missing := set(case.rules) - set(judgement.rules):
+        return f"expected the rule {min(missing)}, got {', '.join(judgement.rules) or 'none'}"
+    return None

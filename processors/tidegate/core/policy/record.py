@@ -1,0 +1,48 @@
+"""A policy's traces in a task: its terms, its published text, and each verdict's audit entry."""
+
+from tidegate.core.policy import limits
+from tidegate.core.policy.judge import Judgement, Policy
+from tidegate.core.stage import Step, TaskTerms, agree
+from tidegate.events.audit import Facts, VerdictEntry
+from tidegate.events.calls import Hold
+
+
+def adopt_policy(step: Step, policy: Policy) -> Step:
+    """Publish the policy in the transaction that starts to use it, so audit never lacks one."""
+    ours = TaskTerms(
+        partitions=step.state.task.partitions,
+        policy_version=policy.version,
+        policy_hash=policy.hash,
+        limits=limits.shapes(policy.bundle.tools),
+    )
+    earlier = agree(step, ours)
+    if earlier is None or earlier.policy_hash != policy.hash:
+        step.send("policies", policy.hash, policy.record)
+    return step
+
+
+def audit_verdict(
+    step: Step,
+    policy: Policy,
+    request_id: str,
+    dedup_key: str,
+    facts: Facts,
+    judgement: Judgement,
+    hold: Hold | None = None,
+) -> None:
+    step.audit(
+        VerdictEntry(
+            at=step.now,
+            tenant=facts.requester.tenant,
+            principal_id=facts.requester.id,
+            request_id=request_id,
+            dedup_key=dedup_key,
+            facts=facts,
+            policy_hash=policy.hash,
+            policy_version=policy.version,
+            ruling=judgement.ruling,
+            code=judgement.reason and judgement.reason.code,
+            rules=list(judgement.rules),
+            hold=hold,
+        )
+    )

@@ -1,0 +1,134 @@
+"""Calls to one chat model: the budget, the concurrency bound, retries, counting and spans."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
+from decimal import Decimal
+
+from opentelemetry.trace import Span, SpanKind, StatusCode
+
+from tidegate.chat import ChatModel, ChatReply, Message
+from tidegate.decisions import Call, Failure, FailureKind, ProviderError, Usage
+from tidegate.events.keys import json_size
+from tidegate.models.base import fault, log, tracer
+from tidegate.models.errand import Errand, failed
+from tidegate.models.prices import cost_at
+from tidegate.telemetry import names
+
+_API = "chat"
+_WHAT = "The chat model gave no answer"
+# English runs near 4. The estimate only decides whether a call is started.
+_BYTES_A_TOKEN = 3
+
+
+class Caller:
+    def __init__(self, model: ChatModel) -> None:
+        self.model = model
+        self._slots: AbstractAsyncContextManager[object] = (
+            asyncio.Semaphore(model.concurrency) if model.concurrency else nullcontext()
+        )
+
+    async def call(
+        self, errand: Errand, messages: Sequence[Message], tools: Sequence[Message]
+    ) -> ChatReply:
+        estimate = self._estimate(errand, json_size([messages, tools]))
+        errand.model = self.model.model
+        attempt = 0
+        while True:
+            errand.afford(estimate)
+            attempt += 1
+            try:
+                return await self._in_turn(errand, messages, tools)
+            except ProviderError as error:
+                log.warning("No answer from chat model %s: %s", self.model.model, error.failure)
+                if not (error.transient and await errand.back_off(attempt, error.retry_after)):
+                    raise failed(error.failure, _WHAT) from None
+
+    def _estimate(self, errand: Errand, size: int) -> Decimal:
+        """The cost if the model writes all that it may."""
+        price = errand.prices.find(self.model.name, _API, self.model.model)
+        if price is None:
+            return Decimal(0)
+        tokens = size // _BYTES_A_TOKEN
+        tokens = min(tokens, price.up_to_tokens or tokens)
+        return cost_at(price, Usage(tokens, self.model.max_tokens)) or Decimal(0)
+
+    async def _in_turn(
+        self, errand: Errand, messages: Sequence[Message], tools: Sequence[Message]
+    ) -> ChatReply:
+        try:
+            async with asyncio.timeout(errand.seconds_left) as waiting, self._slots:
+                waiting.reschedule(None)
+                return await self._counted(errand, messages, tools)
+        except TimeoutError:
+            cause = "Other drafts kept it busy until the deadline."
+            raise failed(Failure(FailureKind.CAPACITY, cause), _WHAT) from None
+
+    async def _counted(
+        self, errand: Errand, messages: Sequence[Message], tools: Sequence[Message]
+    ) -> ChatReply:
+        model, began = self.model, errand.seconds_left
+        reply, failure = ChatReply(), None
+        with tracer.start_as_current_span(
+            f"{names.OPERATION_CHAT} {model.model or model.name}",
+            kind=SpanKind.CLIENT,
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
+            try:
+                reply = await self._complete(min(began, model.timeout or began), messages, tools)
+                errand.model = reply.model or model.model
+                return reply
+            except ProviderError as error:
+                failure = error.failure.kind
+                raise
+            finally:
+                call = Call(
+                    provider=model.name,
+                    api=_API,
+                    model=reply.model or model.model,
+                    chat=True,
+                    hosted=model.hosted,
+                    questions=(),
+                    usage=reply.usage,
+                    seconds=began - errand.seconds_left,
+                    failure=failure,
+                )
+                if span.is_recording():
+                    self._describe(span, call)
+                if errand.prices.find(call.provider, _API, call.model) is None:
+                    # Some servers answer under a name of their own, such as a file's path.
+                    call = replace(call, model=model.model)
+                errand.count(call, decision=False)
+
+    async def _complete(
+        self, seconds: float, messages: Sequence[Message], tools: Sequence[Message]
+    ) -> ChatReply:
+        try:
+            async with asyncio.timeout(seconds):
+                return await self.model.complete(messages, tools)
+        except TimeoutError:
+            cause, remedy = "It did not answer in time.", "Raise draft.timeout_seconds."
+            raise ProviderError(FailureKind.TIMEOUT, cause, remedy, transient=True) from None
+        except ProviderError:
+            raise
+        except Exception as error:
+            raise ProviderError(FailureKind.UNAVAILABLE, f"It raised {fault(error)}.") from None
+
+    def _describe(self, span: Span, call: Call) -> None:
+        attributes = {
+            names.GEN_AI_OPERATION: names.OPERATION_CHAT,
+            names.GEN_AI_PROVIDER: call.provider,
+            names.GEN_AI_REQUEST_MODEL: self.model.model,
+            names.GEN_AI_MAX_TOKENS: self.model.max_tokens,
+            names.GEN_AI_RESPONSE_MODEL: None if call.failure else call.model,
+            names.GEN_AI_INPUT_TOKENS: call.usage.input_tokens,
+            names.GEN_AI_OUTPUT_TOKENS: call.usage.output_tokens,
+            names.GEN_AI_CACHE_READ_TOKENS: call.usage.cache_read_tokens,
+            names.GEN_AI_CACHE_WRITE_TOKENS: call.usage.cache_write_tokens,
+            names.ERROR_TYPE: call.failure.value if call.failure else None,
+        }
+        span.set_attributes({name: item for name, item in attributes.items() if item is not None})
+        if call.failure:
+            span.set_status(StatusCode.ERROR)

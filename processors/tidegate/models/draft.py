@@ -1,0 +1,220 @@
+"""The draft stage: one turn of a chat model, which ends in a reply or in proposed calls.
+
+It keeps nothing between turns. Searches for tools and a second try at a flagged reply happen
+inside the turn, so the router never hears of them.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from opentelemetry import trace
+
+from tidegate.chat import ChatModel, Message, OpenAIChat
+from tidegate.decisions import Choice, ChoiceAnswer, Decider, Failure, LocalSettings, Provider
+from tidegate.decisions.providers.none import NoProvider
+from tidegate.decisions.redaction import Redactor
+from tidegate.errors import InputError
+from tidegate.events.models import DraftAnswer, DraftQuestion, Proposal
+from tidegate.models import conversation
+from tidegate.models.base import Clock, Worker, input_of, log
+from tidegate.models.calling import Caller
+from tidegate.models.errand import Errand, FailedError, HeldError, Input, failed
+from tidegate.models.grounding import Library
+from tidegate.models.guards import Checks
+from tidegate.models.prompt import Prompter
+from tidegate.models.relevance import Ranker
+from tidegate.models.toolbox import SEARCH, SelectiveToolbox, Toolbox
+from tidegate.settings import Settings
+from tidegate.settings.draft import DEFAULT, ChatModelSettings, DraftSettings, Relevance
+from tidegate.telemetry import names
+
+if TYPE_CHECKING:
+    from tidegate.decisions.local.embedder import Embedder
+
+Serve = Callable[[str], str]
+Chats = ChatModel | Mapping[str, ChatModel]
+
+_MODEL = "model"
+_AGAIN = "That reply did not pass the {check} check. Write a different reply to my last message."
+# The router counts rounds from 0, and allows far fewer than this.
+_FIRST_SEARCH_ROUND = 100
+
+
+class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
+    stage = "draft"
+    question_type = DraftQuestion
+    _answer_type = DraftAnswer
+
+    def __init__(
+        self,
+        settings: Settings,
+        serve: Serve | None,
+        chat: Chats | None,
+        decider: Decider | Provider | None,
+        clock: Clock | None,
+    ) -> None:
+        self._draft = draft = settings.draft
+        super().__init__(settings, draft.outage, clock)
+        self._limits = settings.limits
+        self._checks = Checks(draft.guards)
+        # A desk whose drafts ask no decision model does not load one.
+        self._asks = self._asker(settings, decider if _needs_decider(draft) else NoProvider())
+        embedder = _embedder(settings)
+        self._owned += [embedder] if embedder else []
+
+        def ranker(kind: str, relevance: Relevance) -> Ranker:
+            return Ranker(kind, relevance, self._asks, embedder)
+
+        self._toolbox = Toolbox(settings.tools)
+        if tools := draft.tools:
+            self._toolbox = SelectiveToolbox(settings.tools, tools, ranker("tool", tools.relevance))
+        self._library = None
+        if grounding := draft.grounding:
+            folders = ranker("folder", grounding.folder_relevance)
+            passages = ranker("passage", grounding.relevance)
+            self._library = Library(grounding, settings.base_dir, folders, passages)
+        redactor = Redactor(settings.decision.redact if draft.redact is None else draft.redact)
+        self._prompter = Prompter(draft, self._library, self._asks, redactor)
+        others = draft.model_choice.models if draft.model_choice else {}
+        self._callers = {
+            name: Caller(self._chat_model(name, each, serve, chat))
+            for name, each in {DEFAULT: draft, **others}.items()
+        }
+
+    async def start(self) -> None:
+        await super().start()
+        await self._toolbox.prepare()
+        if self._library:
+            await self._library.prepare()
+
+    async def _work(self, question: DraftQuestion, errand: Errand) -> dict[str, Any]:
+        caller = await self._choose(errand, input_of(question))
+        messages = await self._prompter.messages(errand, question, redact=caller.model.hosted)
+        may_retry = self._draft.retry_flagged
+        outcome = await self._turn(errand, question, caller, messages)
+        while isinstance(outcome, str):
+            finding = await self._checks.check(self._asks, errand, outcome)
+            if finding is None:
+                return {"reply": outcome}
+            if finding.kind == "failed" or not may_retry:
+                raise HeldError(finding.reason("The draft"))
+            may_retry = False
+            messages += [
+                {"role": "assistant", "content": outcome},
+                {"role": "user", "content": _AGAIN.format(check=finding.check)},
+            ]
+            outcome = conversation.read(await caller.call(errand, messages, []), self._limits)
+        if question.last_turn:
+            message = "The chat model proposed a call on its last turn, and wrote no reply."
+            raise FailedError("step_limit", message)
+        return {"proposals": outcome}
+
+    async def _turn(
+        self, errand: Errand, question: DraftQuestion, caller: Caller, messages: list[Message]
+    ) -> str | list[Proposal]:
+        """Call the model until it does something other than search. `messages` grows."""
+        toolbox, shown, searches = self._toolbox, set[str](), 0
+        if not question.last_turn:
+            called = {call.tool for calls in question.rounds for call in calls}
+            shown, searches = (
+                await toolbox.first(errand, input_of(question), called),
+                toolbox.searches,
+            )
+        while True:
+            tools = toolbox.offer(shown, search=searches > 0)
+            trace.get_current_span().set_attribute(names.DRAFT_TOOLS_OFFERED, len(tools))
+            outcome = conversation.read(await caller.call(errand, messages, tools), self._limits)
+            if isinstance(outcome, str) or not toolbox.searches:
+                return outcome
+            if proposals := [each for each in outcome if each.tool != SEARCH]:
+                return proposals
+            if searches == 0:
+                raise FailedError("step_limit", "The chat model kept searching for tools.")
+            searches -= 1
+            exchanges: list[conversation.Exchange] = []
+            for search in outcome:
+                query = str(search.arguments.get("query") or question.text)
+                found = await toolbox.find(errand, query, shown)
+                shown.update(found)
+                exchanges.append((search, {"new_tools": found}))
+            messages += conversation.round_of(_FIRST_SEARCH_ROUND + searches, exchanges)
+
+    async def _choose(self, errand: Errand, input: Input) -> Caller:
+        choice = self._draft.model_choice
+        if choice is None:
+            return self._callers[DEFAULT]
+        others = {name: each.description for name, each in choice.models.items()}
+        asked = Choice(instructions=choice.instructions, options={DEFAULT: choice.default} | others)
+        answer = (await self._asks.ask(errand, input, {_MODEL: asked}))[_MODEL]
+        if isinstance(answer, Failure) and choice.on_failure == "fail":
+            raise failed(answer, "No chat model could be chosen")
+        if isinstance(answer, ChoiceAnswer) and (answer.margin or 0) >= choice.margin:
+            return self._callers[answer.value]
+        return self._callers[DEFAULT]
+
+    def _chat_model(
+        self, name: str, settings: ChatModelSettings, serve: Serve | None, given: Chats | None
+    ) -> ChatModel:
+        if isinstance(given, ChatModel):
+            return given
+        if given and name in given:
+            return given[name]
+        if repository := settings.embedded:
+            if serve is None:
+                raise InputError(
+                    f"{settings.model} is an embedded model, and nothing was given to serve it. "
+                    "Pass `serve` or `chat`, or set draft.base_url."
+                )
+            # The server takes one call at a time, and waiting there would use up the timeout.
+            here = {"base_url": serve(repository), "name": "local", "concurrency": 1}
+            settings = settings.model_copy(update=here | {"hosted": False, "api_key_env": None})
+        model = OpenAIChat(settings)
+        self._owned.append(model)
+        if self._limits.cost_usd and not self._prices.find(model.name, "chat", model.model):
+            log.warning(
+                "Chat model %s of provider %s has no price, so limits.cost_usd cannot count it. "
+                "Add one under draft.prices.",
+                model.model,
+                model.name,
+            )
+        return model
+
+
+def _relevances(draft: DraftSettings) -> set[str]:
+    used = [draft.tools.relevance] if draft.tools else []
+    if draft.grounding:
+        used += [draft.grounding.folder_relevance, draft.grounding.relevance]
+    return {each.by for each in used}
+
+
+def _needs_decider(draft: DraftSettings) -> bool:
+    guards = [*draft.guards.values(), *(draft.screening.guards.values() if draft.screening else ())]
+    asks = any(guard.question for guard in guards)
+    return asks or draft.model_choice is not None or "model" in _relevances(draft)
+
+
+def _embedder(settings: Settings) -> "Embedder | None":
+    if "embeddings" not in _relevances(settings.draft):
+        return None
+    from tidegate.decisions.local.embedder import Embedder
+
+    providers = settings.decision.providers
+    local = next((each for each in providers if isinstance(each, LocalSettings)), LocalSettings())
+    folder = settings.base_dir / local.encoder.expanduser() if local.encoder else None
+    return Embedder(folder, threads=local.threads)
+
+
+def build_draft_worker(
+    settings: Settings,
+    *,
+    serve: Serve | None = None,
+    chat: Chats | None = None,
+    decider: Decider | Provider | None = None,
+    clock: Clock | None = None,
+) -> DraftWorker:
+    """`serve(repository)` starts an embedded model, if one is set, and returns its base URL.
+
+    `chat` stands in for every chat model, or by name for some: `default`, or a name under
+    `model_choice.models`. A chat model or `Decider` that is passed in stays the caller's to close.
+    """
+    return DraftWorker(settings, serve, chat, decider, clock)

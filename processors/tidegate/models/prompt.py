@@ -1,0 +1,91 @@
+"""What a chat model reads: passages and tool results are screened, and hosted text is redacted."""
+
+from typing import Any
+
+from opentelemetry import trace
+
+from tidegate.chat import Message
+from tidegate.decisions.redaction import Redactor
+from tidegate.events import Call
+from tidegate.events.models import DraftQuestion, Proposal
+from tidegate.models import conversation
+from tidegate.models.base import input_of, log
+from tidegate.models.errand import Asker, Errand, HeldError
+from tidegate.models.grounding import Library
+from tidegate.models.guards import Checks, strings_in
+from tidegate.settings.draft import DraftSettings, Screening
+from tidegate.telemetry import names
+
+_UNCHANGED = Redactor(())
+
+
+class Prompter:
+    def __init__(
+        self, settings: DraftSettings, library: Library | None, asker: Asker, redactor: Redactor
+    ) -> None:
+        screening = settings.screening or Screening()
+        self._instructions = settings.instructions
+        self._checks = Checks(screening.guards)
+        self._holds = screening.on_flag == "hold"
+        self._library = library
+        self._asker = asker
+        self._redactor = redactor
+
+    async def messages(
+        self, errand: Errand, question: DraftQuestion, *, redact: bool
+    ) -> list[Message]:
+        redactor = self._redactor if redact else _UNCHANGED
+        # Passages go with the request, where a small model heeds them and the system message
+        # stays the same for a provider's prompt cache.
+        request = await self._preface(errand, question) + redactor.text(question.text)
+        messages: list[Message] = [
+            {"role": "system", "content": self._instructions},
+            *({"role": t.role, "content": redactor.text(t.text)} for t in question.history),
+            {"role": "user", "content": request},
+        ]
+        for number, calls in enumerate(question.rounds):
+            exchanges = [
+                (
+                    Proposal(tool=call.tool, arguments=_redacted(redactor, call.arguments)),
+                    _redacted(redactor, await self._result(errand, call)),
+                )
+                for call in calls
+            ]
+            messages += conversation.round_of(number, exchanges)
+        return messages
+
+    async def _preface(self, errand: Errand, question: DraftQuestion) -> str:
+        if self._library is None:
+            return ""
+        found = await self._library.find(errand, input_of(question))
+        passages = [each for each in found if await self._passes(errand, "A passage", each)]
+        trace.get_current_span().set_attribute(names.DRAFT_PASSAGES, len(passages))
+        if not passages:
+            return ""
+        return "\n\n".join([self._library.instructions, *passages, "Message: "])
+
+    async def _result(self, errand: Errand, call: Call) -> dict[str, Any]:
+        result = conversation.result_of(call)
+        # The gateway words the reason of a call that never ran. Any other may quote the target.
+        foreign = [call.output, call.reason.message if call.reason and call.outcome else None]
+        for part in foreign:
+            if part is not None and not await self._passes(errand, "A tool's result", part):
+                # The outcome stays, or the model could report a refund that was made as not made.
+                return {"outcome": result["outcome"], "note": "The details were withheld."}
+        return result
+
+    async def _passes(self, errand: Errand, subject: str, value: Any) -> bool:
+        text = value if isinstance(value, str) else conversation.as_json(value)
+        finding = await self._checks.check(self._asker, errand, text, strings_in(value))
+        if finding is None:
+            return True
+        reason = finding.reason(subject)
+        if self._holds:
+            raise HeldError(reason)
+        log.warning("%s It was kept from the chat model.", reason.message)
+        return False
+
+
+def _redacted(redactor: Redactor, value: dict[str, Any]) -> dict[str, Any]:
+    # Value by value: in JSON text, an escape such as "\n" would join the address after it.
+    return redactor.mapping(value)

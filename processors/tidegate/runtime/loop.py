@@ -1,0 +1,339 @@
+"""The commit loop: one authority stage on one worker, exactly once.
+
+Each turn polls, takes reports, timers and input into a batch, commits the batch, and only then
+starts its jobs. The rules that hold throughout:
+
+- Tasks are used only under the assignment that they were restored for.
+- After a failed commit nothing in memory is trusted. The producer is replaced, which settles the
+  transaction, and the tasks are restored from what Kafka then holds.
+- The group is polled only between transactions.
+"""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from tidegate.core.stage import Stage, Timer, UnavailableError
+from tidegate.events.codec import Codec
+from tidegate.kafka.cluster import ClusterError
+from tidegate.runtime.batch import MOST_INPUTS, MOST_TIMERS, Batch
+from tidegate.runtime.changelog import moment_of
+from tidegate.runtime.commit import Commit
+from tidegate.runtime.jobs import Jobs, Runner
+from tidegate.runtime.membership import Assignment
+from tidegate.runtime.observer import NoObserver, Observer, Phase
+from tidegate.runtime.records import Records
+from tidegate.runtime.tasks import CONTROLS, HeldTask
+from tidegate.runtime.worker import Worker
+from tidegate.settings import Settings
+
+__all__ = ["CommitLoop"]
+
+log = logging.getLogger("tidegate.kafka")
+
+_IDLE_POLL = 0.2
+_JOB_POLL = 0.002
+# How long input may keep reports and timers waiting.
+_INPUT_SECONDS = 0.2
+_INPUT_SECONDS_BESIDE_JOBS = 0.03
+_SAMPLE_SECONDS = 1
+_CATCH_UP_SECONDS = 5
+_FIRST_BACKOFF, _LAST_BACKOFF = 0.1, 5.0
+
+
+class _OvertakenError(Exception):
+    """A rebalance or a stop came while tasks were being taken."""
+
+
+class CommitLoop:
+    """`draining_stage` takes the last reports in place of `stage`, and should start no jobs.
+
+    `rest` gives the pause after a commit, from the seconds spent on its steps and on committing.
+    """
+
+    commit_type = Commit
+
+    def __init__(
+        self,
+        settings: Settings,
+        stage: Stage,
+        codec: Codec,
+        *,
+        runner: Runner | None = None,
+        draining_stage: Stage | None = None,
+        observer: Observer | None = None,
+        on_ready: Callable[[], None] | None = None,
+        skip_lost_input: bool = False,
+        rest: Callable[[float, float], float] | None = None,
+    ) -> None:
+        self.settings = settings
+        self.stage = stage
+        self.tasks: dict[int, HeldTask] = {}
+        self.restored_for: Assignment | None = None
+        self._codec = codec
+        self._runner = runner
+        self._draining_stage = draining_stage or stage
+        self._observer = observer or NoObserver()
+        self._on_ready = on_ready
+        self._skip_lost_input = skip_lost_input
+        self._rest = rest
+        self._phase: Phase | None = None
+        self._unadopted: list[HeldTask] = []
+        self._unread: deque[Message] = deque()
+        self._poll_was_full = False
+        self._only_controls = False
+        self._stop_by: float | None = None
+        self._backoff = self._retry_at = 0.0
+        self._sampled_at = self._committed_at = self._catch_up_at = 0.0
+
+    def stop(self) -> None:
+        """Take no more input, and return from `run` once the jobs are reported. Signal-safe."""
+        drain = self.settings.kafka.drain_timeout.total_seconds()
+        self._stop_by = self._stop_by or time.monotonic() + drain
+
+    def run(self) -> None:
+        with ExitStack() as exits:
+            exits.callback(self._enter, "stopped")
+            self.worker = worker = Worker(self.settings, self.stage.name, exits)
+            self.jobs = Jobs(self._runner)
+            exits.callback(self.jobs.close)
+            partitions = worker.layout.partitions
+            self._records = Records(self.stage.name, worker.topics, self._codec, partitions)
+            while self._has_work():
+                self.turn()
+            if self.jobs.running:
+                log.warning("Stopping with %d jobs unreported.", self.jobs.running)
+
+    def turn(self) -> None:
+        worker = self.worker
+        if not worker.transactions.is_open and not worker.transactions.open():
+            self.poll(_FIRST_BACKOFF)
+            return
+        self.poll(self._patience())
+        if (assignment := worker.membership.assignment) is None:
+            self._enter("joining")
+        elif time.monotonic() < self._retry_at:
+            pass
+        elif assignment is not self.restored_for:
+            self.take_tasks(assignment)
+        else:
+            try:
+                self.work()
+            except KafkaException as failure:
+                self.recover(failure.args[0])
+            self._carry_on()
+
+    def poll(self, seconds: float) -> None:
+        self._observer.beat()
+        membership = self.worker.membership
+        if self._unread:
+            # A rebalance waits for every member, so a backlog must not keep this one from it.
+            self._unread.extend(membership.poll(0, 0))
+        else:
+            self._unread.extend(membership.poll(seconds, MOST_INPUTS))
+            self._poll_was_full = len(self._unread) >= MOST_INPUTS
+        if membership.assignment is not self.restored_for or not membership.following:
+            self._unread.clear()
+        if membership.assignment is not self.restored_for:
+            self.tasks, self.restored_for = {}, None
+        if time.monotonic() - self._sampled_at >= _SAMPLE_SECONDS:
+            self._sample()
+
+    def take_tasks(self, assignment: Assignment) -> None:
+        def keep_alive() -> None:
+            self.poll(0)
+            if self.worker.membership.assignment is not assignment or not self._has_work():
+                raise _OvertakenError
+
+        self._enter("restoring", sorted({number for _, number in assignment.partitions}))
+        try:
+            tasks = self.worker.take(assignment, keep_alive, skip_lost_input=self._skip_lost_input)
+        except _OvertakenError:
+            return
+        except ClusterError as error:
+            self._back_off(f"Could not restore: {error}")
+            return
+        self.tasks, self.restored_for = tasks, assignment
+        self._unadopted = list(tasks.values())
+
+    def work(self) -> None:
+        began = time.monotonic()
+        batch = self.gather()
+        gathered = time.monotonic()
+        self.commit(batch)
+        more_waits = self._unread or batch.is_full or self._poll_was_full
+        if self._rest and batch.steps and not more_waits:
+            time.sleep(self._rest(gathered - began, time.monotonic() - gathered))
+
+    def gather(self) -> Batch:
+        """Reports and timers come first, so that no backlog of input can starve them."""
+        batch = Batch(self._draining_stage if self._stop_by else self.stage, self._records.encode)
+        try:
+            while self._unadopted:
+                batch.take(self._unadopted[0], None)
+                self._unadopted.pop(0)
+            self._take_reports(batch)
+            if self._stop_by is None:
+                if not self._awaits_controls():
+                    self._take_timers(batch)
+                self._take_input(batch)
+        except UnavailableError as error:
+            self._back_off(str(error))
+            self._enter("waiting")
+        # Retention can remove a transaction's marker, so a position left on one falls out of range.
+        if self._stop_by or time.monotonic() > self._catch_up_at:
+            self._catch_up_at = time.monotonic() + _CATCH_UP_SECONDS
+            batch.tasks.update(task for task in self.tasks.values() if task.moved)
+        return batch
+
+    def commit(self, batch: Batch) -> None:
+        if not batch.tasks or self.restored_for is None:
+            return
+        worker, metadata = self.worker, self.restored_for.metadata
+        commit = self.commit_type(
+            batch, worker.transactions, worker.topics, worker.changelog, worker.layout, metadata
+        )
+        commit.run(self._keep_trying)
+        self._committed_at = time.monotonic()
+        del self.jobs.reports[: batch.reports]
+        self.start_jobs(batch)
+        self._observer.committed(batch.steps)
+
+    def start_jobs(self, batch: Batch) -> None:
+        self.jobs.start(batch.jobs)
+
+    def recover(self, error: KafkaError) -> None:
+        self.worker.transactions.stop_if_hopeless(error)
+        self.worker.transactions.discard()
+        self._back_off(f"Restoring the tasks after a failure: {error.str()}")
+        self.tasks, self.restored_for = {}, None
+
+    def _take_reports(self, batch: Batch) -> None:
+        for number, report in self.jobs.collect(self.tasks):
+            if batch.is_full:
+                return
+            batch.take(self.tasks[number], report)
+            batch.reports += 1
+
+    def _take_timers(self, batch: Batch) -> None:
+        share = max(1, MOST_TIMERS // max(1, len(self.tasks)))
+        for task in self.tasks.values():
+            for key in task.state.due(task.tick(), share):
+                # A key that this batch has changed may have another timer by now.
+                if not (batch.is_full or task.state.is_written(key)):
+                    batch.take(task, Timer(key))
+
+    def _take_input(self, batch: Batch) -> None:
+        unread, bare = self._unread, self.worker.topics.bare
+        beside_jobs = self.jobs.running or batch.jobs
+        until = time.monotonic() + (_INPUT_SECONDS_BESIDE_JOBS if beside_jobs else _INPUT_SECONDS)
+        while unread and not batch.is_full and time.monotonic() < until:
+            message = unread.popleft()
+            if error := message.error():
+                self._take_notice(message, error)
+                continue
+            topic, task = bare(message.topic() or ""), self.tasks[message.partition() or 0]
+            offset = message.offset() or 0
+            try:
+                batch.take(task, self._records.read(topic, message))
+            except Exception as fault:
+                fault.add_note(f"At offset {offset} of partition {task.number} of {topic}.")
+                raise
+            task.positions[topic] = offset + 1
+
+    def _take_notice(self, message: Message, error: KafkaError) -> None:
+        if error.code() == KafkaError._PARTITION_EOF:
+            topic = self.worker.topics.bare(message.topic() or "")
+            task, end = self.tasks[message.partition() or 0], message.offset() or 0
+            if end != task.positions[topic]:
+                task.positions[topic], task.moved = end, True
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            # Taking the tasks again compares each position with its topic, and says what was lost.
+            raise KafkaException(error)
+        else:
+            self.worker.membership.note(error)
+
+    def _carry_on(self) -> None:
+        """After a turn that met no trouble, let input flow, or stop it for a drain."""
+        membership = self.worker.membership
+        if self.restored_for is None or time.monotonic() < self._retry_at:
+            return
+        if self._stop_by is not None:
+            membership.hold()
+            self._enter("draining")
+        elif not membership.following or self._only_controls != self._awaits_controls():
+            self._only_controls = self._awaits_controls()
+            self._unread.clear()
+            membership.follow(
+                (topic, task.number, position)
+                for task in self.tasks.values()
+                for topic, position in task.positions.items()
+                if topic == CONTROLS or not self._only_controls
+            )
+            self._skip_lost_input = False
+            if self._phase != "waiting":
+                self._enter("running")
+            if self._on_ready:
+                self._on_ready()
+                self._on_ready = None
+        elif self._committed_at > self._retry_at:
+            self._backoff = 0
+            self._enter("running")
+
+    def _awaits_controls(self) -> bool:
+        return any(task.awaits_controls for task in self.tasks.values())
+
+    def _back_off(self, cause: str) -> None:
+        """Input is dropped, and read again from the tasks' positions when the time has passed."""
+        self._backoff = min(_LAST_BACKOFF, self._backoff * 2 or _FIRST_BACKOFF)
+        self._retry_at = time.monotonic() + self._backoff
+        log.warning("%s (next try in %.1f s)", cause, self._backoff)
+        self.worker.membership.hold()
+        self._unread.clear()
+
+    def _patience(self) -> float:
+        membership = self.worker.membership
+        if (wait := self._retry_at - time.monotonic()) > 0 or membership.assignment is None:
+            return min(_IDLE_POLL, wait) if wait > 0 else _IDLE_POLL / 4
+        if self.jobs.have_ended or not (membership.following or self._phase == "draining"):
+            return 0
+        if self.jobs.running or self._stop_by or self._only_controls:
+            return _JOB_POLL
+        soonest = min((task.state.next_due for task in self.tasks.values()), default=None)
+        wait = moment_of(soonest) - time.time() + 0.001 if soonest else _IDLE_POLL
+        return min(_IDLE_POLL, max(0, wait))
+
+    def _keep_trying(self) -> bool:
+        self._observer.beat()
+        return self._stop_by is None or time.monotonic() < self._stop_by
+
+    def _has_work(self) -> bool:
+        if self._stop_by is None:
+            return True
+        unsaved = any(task.moved for task in self.tasks.values())
+        busy = self.jobs.running or self.jobs.have_ended or unsaved
+        return bool(busy) and time.monotonic() < self._stop_by
+
+    def _sample(self) -> None:
+        self._sampled_at = time.monotonic()
+        self.worker.transactions.serve()
+        self.worker.cluster.admin.poll(0)
+        if self.restored_for is not None:
+            end, tasks = self.worker.membership.end, self.tasks.values()
+            lag = {
+                (topic, task.number): max(0, end(topic, task.number) - position)
+                for task in tasks
+                for topic, position in task.positions.items()
+            }
+            self._observer.sampled([task.state for task in tasks], lag)
+
+    def _enter(self, phase: Phase, numbers: list[int] | None = None) -> None:
+        if phase != self._phase:
+            self._phase = phase
+            numbers = sorted(self.tasks) if numbers is None else numbers
+            log.info("The %s is %s, with tasks %s.", self.stage.name, phase, numbers)
+            self._observer.changed(phase, numbers)

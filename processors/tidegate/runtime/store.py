@@ -1,0 +1,249 @@
+"""The local copy of a stage's changelog, in RocksDB. It holds only what Kafka has committed.
+
+A worker's tasks share one database, so memory does not grow with their number. Keys start with
+the task's number, then:
+
+    c               the checkpoint, written in the same batch as the changes that it covers
+    t DUE KEY       the timers' index; an entry counts only while the key's value has that due
+    v KEY           a value, as the changelog has it
+"""
+
+import logging
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import orjson
+from rocksdict import (
+    BlockBasedOptions,
+    Cache,
+    DBCompressionType,
+    Options,
+    Rdict,
+    ReadOptions,
+    WriteBatch,
+    WriteOptions,
+)
+
+from tidegate.core.stage import Change, Task
+from tidegate.runtime.changelog import BODY, DUE, NO_DUE, pack, stamp
+
+log = logging.getLogger("tidegate.kafka")
+
+_MB = 1024 * 1024
+# Deleted timers linger as tombstones, and a seek walks over each. So a search looks only this far
+# ahead, and the next starts where it ended.
+_LOOKAHEAD = timedelta(seconds=5)
+_AFTER_ALL = b"\xff"
+_NEVER = b"\xff" * 8
+_COMPACT_AT = "level0_file_num_compaction_trigger"
+_FILES, _FILES_WHILE_LOADING = 8, 128
+
+
+class Checkpoint(NamedTuple):
+    """The store has the changelog up to `offset`, and no tombstone older than `at` is due to it."""
+
+    changelog_id: str
+    offset: int
+    at: float
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self._loads: Any = WriteOptions()  # Its stubs mistake the properties for methods.
+        self._loads.memtable_insert_hint_per_batch = True
+        try:
+            self.db: Any = Rdict(str(path), _options())
+        except Exception as error:  # rocksdict has no error type of its own
+            log.warning("Discarding %s, which cannot be opened: %s", path, error)
+            shutil.rmtree(path, ignore_errors=True)
+            self.db = Rdict(str(path), _options())
+
+    def close(self) -> None:
+        self.db.close()
+
+    def checkpoint(self, number: int) -> Checkpoint | None:
+        saved = self.db.get(_prefix(number) + b"c")
+        return None if saved is None else Checkpoint(*orjson.loads(saved))
+
+    def wipe(self, number: int) -> None:
+        if self.checkpoint(number) is not None:
+            self.db.delete_range(_prefix(number), _prefix(number + 1))
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Loads inside skip the write-ahead log, since Kafka has all that they write.
+
+        A crash then loses the last of them, with their checkpoints. They are flushed on leaving,
+        or a later checkpoint, which is logged, could outlive them. Compaction is put off too:
+        it would rewrite the same records several times, and can run beside the tasks afterwards.
+        """
+        self._loads.disable_wal = True
+        self.db.set_options({_COMPACT_AT: str(_FILES_WHILE_LOADING)})
+        try:
+            yield
+        finally:
+            self._loads.disable_wal = False
+            self.db.flush()
+            self.db.set_options({_COMPACT_AT: str(_FILES)})
+
+    def load(
+        self, number: int, values: Mapping[bytes, bytes | None], checkpoint: Checkpoint
+    ) -> None:
+        """Take in a stretch of the changelog. Timers that it replaces are weeded out when due."""
+        prefix = _prefix(number)
+        value_prefix, timer_prefix = prefix + b"v", prefix + b"t"
+        batch = WriteBatch(raw_mode=True)
+        put = batch.put
+        for key, value in values.items():
+            if value is None:
+                batch.delete(value_prefix + key)
+            else:
+                put(value_prefix + key, value)
+        # Timers come nearly in order, so on their own each is inserted where the last one was.
+        for key, value in values.items():
+            if value is not None and (due := value[DUE]) != NO_DUE:
+                put(timer_prefix + due + key, b"")
+        put(prefix + b"c", orjson.dumps(tuple(checkpoint)))
+        self.db.write(batch, self._loads)
+
+
+class TaskState:
+    """A task's `stage.State`: the store, under the changes of the transaction in the making."""
+
+    def __init__(self, task: Task, store: Store | None) -> None:
+        self.task = task
+        self.next_due = NO_DUE if store else _NEVER
+        """No timer is due before this stamp."""
+        self._db: Any = store.db if store else {}
+        self._prefix = _prefix(task.number)
+        self._values, self._timers = self._prefix + b"v", self._prefix + b"t"
+        self._read: dict[bytes, bytes | None] = {}
+        self._written: dict[bytes, bytes | None] = {}
+
+    def get(self, key: str) -> bytes | None:
+        name = key.encode()
+        value = self._written[name] if name in self._written else self.committed(name)
+        return None if value is None else value[BODY]
+
+    def committed(self, key: bytes) -> bytes | None:
+        if key not in self._read:
+            self._read[key] = self._db.get(self._values + key)
+        return self._read[key]
+
+    def scan(self, prefix: str) -> Iterator[tuple[str, bytes]]:
+        """The committed keys that start with `prefix`, in order, with their values."""
+        start = self._values + prefix.encode()
+        for key, value in self._between(start, start + _AFTER_ALL):
+            if (name := key[len(self._values) :]) >= b"\x01":
+                yield name.decode(), value[BODY]
+
+    def write(self, changes: Mapping[str, Change | None]) -> int:
+        """Returns the number of bytes written."""
+        size = 0
+        for key, change in changes.items():
+            value = self._written[key.encode()] = None if change is None else pack(*change)
+            size += len(value or b"")
+        return size
+
+    def write_own(self, key: bytes, body: bytes) -> bytes:
+        value = self._written[key] = pack(body)
+        return value
+
+    def is_written(self, key: str) -> bool:
+        return key.encode() in self._written
+
+    def changes(self) -> Iterator[tuple[bytes, bytes | None]]:
+        """Each key's last value in this transaction, if that is news."""
+        return ((k, value) for k, value in self._written.items() if value != self.committed(k))
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Kafka has committed the changes."""
+        batch = WriteBatch(raw_mode=True)
+        for key, value in self.changes():
+            old = self._read[key]
+            was, due = old[DUE] if old else NO_DUE, value[DUE] if value else NO_DUE
+            if was not in (due, NO_DUE):
+                batch.delete(self._timers + was + key)
+            if due not in (was, NO_DUE):
+                batch.put(self._timers + due + key, b"")
+                self.next_due = min(self.next_due, due)
+            if value is None:
+                batch.delete(self._values + key)
+            else:
+                batch.put(self._values + key, value)
+        batch.put(self._prefix + b"c", orjson.dumps(tuple(checkpoint)))
+        self._db.write(batch)
+        self._read.clear()
+        self._written.clear()
+
+    def due(self, now: datetime, limit: int) -> list[str]:
+        """The keys whose committed timers are due, oldest first, until their changes are saved."""
+        present = stamp(now)
+        if present < self.next_due:
+            return []
+        keys: list[str] = []
+        start, horizon = self._timers + self.next_due, stamp(now + _LOOKAHEAD)
+        resume_at = horizon
+        at = len(self._timers)
+        for seen, (entry, _) in enumerate(self._between(start, self._timers + horizon)):
+            due, key = entry[at : at + 8], entry[at + 8 :]
+            if due > present or len(keys) == limit or seen == 20 * limit:
+                resume_at = min(resume_at, due)
+                break
+            value = self._db.get(self._values + key)
+            if value is None or value[DUE] != due:
+                self._db.delete(entry)
+            else:
+                self._read[key] = value
+                keys.append(key.decode())
+                resume_at = min(resume_at, due)
+        self.next_due = resume_at
+        return keys
+
+    def _between(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
+        if isinstance(self._db, dict):
+            return
+        bounds = ReadOptions()
+        bounds.set_iterate_upper_bound(end)
+        yield from self._db.items(from_key=start, read_opt=bounds)
+
+
+def _prefix(number: int) -> bytes:
+    return number.to_bytes(2)
+
+
+def _options() -> Options:
+    table = BlockBasedOptions()
+    table.set_block_cache(Cache(48 * _MB))
+    # Most reads ask whether a new request has been seen before.
+    table.set_bloom_filter(10, False)
+    table.set_block_size(16 * 1024)
+    table.set_cache_index_and_filter_blocks(True)
+    table.set_pin_l0_filter_and_index_blocks_in_cache(True)
+    options = Options(raw_mode=True)
+    options.create_if_missing(True)
+    options.set_block_based_table_factory(table)
+    options.set_write_buffer_size(12 * _MB)
+    options.set_max_write_buffer_number(4)
+    options.set_allow_concurrent_memtable_write(False)
+    options.set_level_zero_file_num_compaction_trigger(_FILES)
+    options.set_level_zero_slowdown_writes_trigger(_FILES_WHILE_LOADING + 32)
+    options.set_level_zero_stop_writes_trigger(_FILES_WHILE_LOADING + 64)
+    # A compaction reads this far ahead in each of its files.
+    options.set_compaction_readahead_size(128 * 1024)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_memtable_prefix_bloom_ratio(0.02)
+    options.set_compression_type(DBCompressionType.lz4())
+    # A negative level is LZ4's acceleration. The other three are the defaults.
+    options.set_compression_options(-14, -4, 0, 0)
+    options.set_target_file_size_base(32 * _MB)
+    options.set_max_background_jobs(2)
+    options.set_max_open_files(256)
+    options.set_keep_log_file_num(2)
+    options.set_max_log_file_size(_MB)
+    options.set_stats_dump_period_sec(0)
+    return options

@@ -1,0 +1,107 @@
+"""A task in a worker's hands, and where in its inputs it goes on from."""
+
+import logging
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from tidegate.core.stage import TaskRefusedError
+from tidegate.kafka.catalogue import Topics
+from tidegate.runtime.changelog import BODY, EPOCH, PROGRESS, Progress
+from tidegate.runtime.store import TaskState
+
+log = logging.getLogger("tidegate.kafka")
+
+CONTROLS = "controls"
+
+
+@dataclass(slots=True, eq=False)
+class HeldTask:
+    """`positions` has the next offset of each input. `moved`: they are ahead of the last commit.
+
+    `controls_end` is where `controls` ended when the task was taken.
+    """
+
+    state: TaskState
+    positions: dict[str, int]
+    now: datetime = EPOCH
+    moved: bool = False
+    controls_end: int = 0
+
+    @property
+    def awaits_controls(self) -> bool:
+        """A pause or a recall that came while the task had no worker must overtake its backlog."""
+        return self.positions.get(CONTROLS, 0) < self.controls_end
+
+    @property
+    def number(self) -> int:
+        return self.state.task.number
+
+    def tick(self) -> datetime:
+        self.now = max(self.now, datetime.now(UTC))
+        return self.now
+
+    def note_progress(self, topic_ids: dict[str, str]) -> bytes:
+        ids = {topic: topic_ids[topic] for topic in self.positions}
+        progress = Progress(now=self.now, positions=self.positions, topic_ids=ids)
+        return self.state.write_own(PROGRESS, progress.model_dump_json().encode())
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """One partition of an input as the cluster has it. `committed` is the group's offset."""
+
+    topic: str
+    topic_id: str
+    first: int
+    end: int
+    committed: int | None
+
+
+def resume_stateless(state: TaskState, inputs: list[Input]) -> HeldTask:
+    for each in inputs:
+        if each.committed is not None and each.committed < each.first:
+            log.warning(
+                "Offsets %d to %d of partition %d of %s were deleted unread, and get no answer.",
+                *(each.committed, each.first - 1, state.task.number, each.topic),
+            )
+    return HeldTask(
+        state, {i.topic: i.first if i.committed is None else i.committed for i in inputs}
+    )
+
+
+def resume(state: TaskState, inputs: list[Input], topics: Topics, skip_lost: bool) -> HeldTask:
+    """Go on from the changelog's positions. The group's offsets can expire or be rewound."""
+    stage, number, _ = state.task
+    refusing = f"Refusing task {number} of the {stage}"
+    saved = state.committed(PROGRESS)
+    if saved is None:
+        if any(each.committed for each in inputs):
+            raise TaskRefusedError(
+                f"{refusing}: it has consumed input, and {topics.name(f'state.{stage}')} holds "
+                "nothing of it. Reading that input again with no state could repeat effects. "
+                "Bring the topic's records back, or start again under a new topic prefix."
+            )
+        return HeldTask(state, {each.topic: each.first for each in inputs})
+
+    progress = Progress.model_validate_json(saved[BODY])
+    positions = {}
+    for each in inputs:
+        position = progress.positions.get(each.topic, each.first)
+        if progress.topic_ids.get(each.topic, each.topic_id) != each.topic_id:
+            loss, instead = "was deleted and created again", each.first
+        elif position < each.first:
+            loss, instead = f"starts at {each.first}, and was read only to {position}", each.first
+        elif position > each.end:
+            loss, instead = f"ends at {each.end}, and had been read to {position}", each.end
+        else:
+            positions[each.topic] = position
+            continue
+        loss = f"partition {number} of {topics.name(each.topic)} {loss}"
+        if not skip_lost:
+            raise TaskRefusedError(
+                f"{refusing}: {loss}, so records may be lost. To go on without them, "
+                f"start once with `tidegate run {stage} --skip-lost-input`."
+            )
+        log.warning("Going on from offset %d: %s.", instead, loss)
+        positions[each.topic] = instead
+    return HeldTask(state, positions, progress.now)

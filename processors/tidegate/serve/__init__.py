@@ -1,0 +1,1 @@
+"""Doors for programs that have no Kafka client."""
