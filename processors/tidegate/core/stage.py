@@ -5,8 +5,8 @@ step's changes, records and the input's position in one transaction, and only th
 jobs. Workers, the in-memory driver and the evaluation all run the same functions.
 
 State is bytes by key. A key has at most one timer, its `due`, which is stored with its value.
-When it fires, the stage gets `Timer(key)` and must replace or delete the key. `now` never goes
-back within a task.
+When it fires, the stage gets `Timer(key)` and must replace or delete the key. `timers.py` says
+when that is. `now` never goes back within a task.
 """
 
 from collections.abc import Mapping
@@ -16,13 +16,15 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from tidegate.core.migration import migrated
 from tidegate.errors import TidegateError
 from tidegate.events.audit import GENESIS, AuditRecord, Entry, chain_partition, link_hash
 from tidegate.events.base import Event
 from tidegate.events.calls import Job
 from tidegate.events.requests import Source
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
+_TODAYS_FORMAT = b'{"format":%d,' % STATE_FORMAT
 _CHAIN = "chain"
 _TASK = "task"
 
@@ -39,6 +41,12 @@ class Stored(BaseModel):
     """A value in a task's state. Each read gives a fresh copy, so changing one is pure."""
 
     model_config = ConfigDict(hide_input_in_errors=True)
+
+
+class Versioned(Stored):
+    """A value whose shape differs between formats. One of an earlier format is migrated."""
+
+    format: int = STATE_FORMAT
 
 
 S = TypeVar("S", bound=Stored)
@@ -75,6 +83,7 @@ class Received(NamedTuple):
 class Change(NamedTuple):
     value: bytes
     due: datetime | None
+    real_time: bool = False
 
 
 class Record(NamedTuple):
@@ -109,15 +118,22 @@ class Step:
         change = self.changes[key]
         return None if change is None else change.value
 
-    def write(self, key: str, value: bytes, due: datetime | None = None) -> None:
-        self.changes[key] = Change(value, due)
+    def write(
+        self, key: str, value: bytes, due: datetime | None = None, *, real_time: bool = False
+    ) -> None:
+        self.changes[key] = Change(value, due, real_time)
 
     def get(self, key: str, kind: type[S]) -> S | None:
-        value = self.read(key)
-        return None if value is None else kind.model_validate_json(value, extra="ignore")
+        if (value := self.read(key)) is None:
+            return None
+        if not value.startswith(_TODAYS_FORMAT) and issubclass(kind, Versioned):
+            value = migrated(key, value)
+        return kind.model_validate_json(value, extra="ignore")
 
-    def put(self, key: str, value: Stored, due: datetime | None = None) -> None:
-        self.write(key, value.__pydantic_serializer__.to_json(value), due)
+    def put(
+        self, key: str, value: Stored, due: datetime | None = None, *, real_time: bool = False
+    ) -> None:
+        self.write(key, value.__pydantic_serializer__.to_json(value), due, real_time=real_time)
 
     def delete(self, key: str) -> None:
         self.changes[key] = None

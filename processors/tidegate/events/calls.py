@@ -14,10 +14,16 @@ OUTPUT_DROPPED = Reason(
 
 
 class Consent(Event):
-    """A person's approval, for the gateway to judge."""
+    """A person's approval, for the gateway to judge.
+
+    `given_at` is when the broker appended the command, and `expires_at` is the time that the
+    approver was shown. Records of format 1 have neither.
+    """
 
     approval_id: str
     approver: Identity
+    given_at: datetime | None = None
+    expires_at: datetime | None = None
 
 
 class ToolCall(Event):
@@ -47,6 +53,13 @@ class Hold(Event):
     approval_id: str
     rules: list[Rule]
     expires_at: datetime
+
+
+class Withdrawal(Event):
+    """The approval that this submission of a call waited for has ended without a release."""
+
+    dedup_key: str
+    submission: int
 
 
 class Verdict(Event):

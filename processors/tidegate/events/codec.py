@@ -47,6 +47,7 @@ STAGE_EVENTS: dict[bytes, type[Event]] = {
     b"draft-question/1": models.DraftQuestion,
     b"draft-answer/1": models.DraftAnswer,
     b"tool-call/1": calls.ToolCall,
+    b"withdrawal/1": calls.Withdrawal,
     b"verdict/1": calls.Verdict,
     b"outcome/1": calls.Outcome,
     b"recall/1": calls.Recall,

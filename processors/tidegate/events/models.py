@@ -13,7 +13,12 @@ from tidegate.events.requests import Call, Turn, Usage
 
 
 class Question(Event):
-    """After `answer_by` the router has stopped waiting. `budget_usd` is what is left to spend."""
+    """After `answer_by` the router has stopped waiting. `budget_usd` is what is left to spend.
+
+    `answer_by` is far off unless the request has a deadline, because a question may have to queue.
+    The model's own timeout starts when a worker takes the question up. `tenant_key` is a digest,
+    by which a worker lets tenants take turns.
+    """
 
     request_key: str
     question_hash: str
@@ -21,11 +26,16 @@ class Question(Event):
     history: list[Turn] = Field(default_factory=list)
     answer_by: datetime
     budget_usd: Decimal | None = None
+    tenant_key: str = ""
     trace: str
 
 
 class Answer(Event):
-    """`failure`: the model gave no usable answer. `held`: a guard wants a person to look."""
+    """`failure`: the model gave no usable answer. `held`: a guard wants a person to look.
+
+    One call of unknown cost makes `usage.cost_usd` null. `known_cost_usd` still sums the others.
+    `at` is when the worker had the answer.
+    """
 
     request_key: str
     question_hash: str
@@ -33,6 +43,8 @@ class Answer(Event):
     failure: Reason | None = None
     held: Reason | None = None
     usage: Usage = Usage()
+    known_cost_usd: Decimal | None = None
+    at: datetime | None = None
     trace: str
 
 

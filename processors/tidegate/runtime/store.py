@@ -145,7 +145,7 @@ class TaskState:
         """Returns the number of bytes written."""
         size = 0
         for key, change in changes.items():
-            value = self._written[key.encode()] = None if change is None else pack(*change)
+            value = self._written[key.encode()] = None if change is None else pack(*change[:2])
             size += len(value or b"")
         return size
 

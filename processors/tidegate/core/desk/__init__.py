@@ -63,11 +63,14 @@ class Lookup(Section):
 
 
 class Timing(Section):
+    """A model's timeout runs while a worker has the question. `queue_timeout` bounds the wait."""
+
     dedup_window: Duration = timedelta(days=7)
     approval_ttl: Duration = timedelta(hours=24)
     review_ttl: Duration = timedelta(days=3)
     decision_timeout: Duration = timedelta(minutes=2)
     draft_timeout: Duration = timedelta(minutes=5)
+    queue_timeout: Duration = timedelta(hours=12)
     send_grace: Duration = timedelta(seconds=5)
 
 

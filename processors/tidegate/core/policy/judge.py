@@ -134,7 +134,7 @@ class Policy:
         hold = facts.hold
         if hold is None or hold.approval_id != facts.consent.approval_id:
             return _deny("approval_unknown", "The gateway holds no such approval.")
-        if now >= hold.expires_at:
+        if (facts.consent.given_at or now) >= (facts.consent.expires_at or hold.expires_at):
             return _deny("approval_expired", "The approval has expired.")
         shown = {rule.id for rule in hold.rules}
         # A shown rule may since have come to need another role.
