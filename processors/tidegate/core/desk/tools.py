@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from tidegate.core.desk.adapters import AdapterSettings, Custom, Mcp, Rest
 from tidegate.core.desk.base import Duration, Identifier, Section
+from tidegate.core.desk.retry import Retry
 
 Promise = Literal["read_only", "honours_keys", "can_be_asked", "none"]
 _BUILT_IN_KEYS = ("principal", "tenant")
@@ -19,12 +20,6 @@ class Limit(Section):
     window: Duration
     sum: str | None = None
     per: str | None = None
-
-
-class Retry(Section):
-    attempts: int = Field(10, ge=1, le=1000)
-    backoff: Duration = timedelta(milliseconds=250)
-    max_backoff: Duration = timedelta(seconds=60)
 
 
 class Signature(Section):

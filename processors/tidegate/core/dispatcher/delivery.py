@@ -10,7 +10,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from tidegate.core.desk.tools import Retry, Tool
+from tidegate.core.desk.retry import Retry
+from tidegate.core.desk.tools import Tool
 from tidegate.core.stage import Stored
 from tidegate.events.base import Reason
 from tidegate.events.calls import Effect, Outcome
