@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import cache
-from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
-import yaml
+from pydantic import field_validator
 
-from tidegate import events
 from tidegate.core.desk.base import Duration, Section
+from tidegate.core.topology import shipped as shipped
+from tidegate.core.topology import topology
 from tidegate.errors import InputError
 from tidegate.events.audit import chain_partition
 from tidegate.events.base import Event
@@ -21,13 +20,6 @@ STAGES: tuple[str, ...] = get_args(StageName)
 AUTHORITY_STAGES = ("intake", "router", "gateway", "dispatcher")
 LAYOUT = "layout"
 _EACH_EVENT_TOOL = "{tool}"
-
-
-def shipped(name: str) -> Path:
-    """A file of the repository's root, which a wheel carries inside the package."""
-    package = Path(events.__file__).parent.parent
-    packed = package / name
-    return packed if packed.exists() else package.parent.parent / name
 
 
 class Topic(Section):
@@ -44,6 +36,12 @@ class Topic(Section):
     append_time: bool = False
     compact: bool = False
     tombstone_retention: timedelta | None = None
+
+    @field_validator("tombstone_retention", mode="before")
+    @classmethod
+    def _in_days(cls, days: str) -> timedelta:
+        """Decades are beyond what a duration in the settings may be."""
+        return timedelta(days=int(days.removesuffix("d")))
 
     @property
     def event_type(self) -> type[Event] | None:
@@ -79,10 +77,10 @@ class Topics:
 
     def __init__(self, settings: Settings) -> None:
         self.prefix = settings.topic_prefix
-        self.partitions: int = settings.kafka.partitions or _declared()["partitions"]
+        self.partitions: int = settings.kafka.partitions or topology().partitions
         tools = [name for name, tool in settings.tools.items() if tool.adapter.kind == "event"]
         self._topics: dict[str, Topic] = {}
-        for pattern, fields in _declared()["topics"].items():
+        for pattern, fields in topology().topics.items():
             each = tools if _EACH_EVENT_TOOL in pattern else [""]
             for name in (pattern.replace(_EACH_EVENT_TOOL, tool) for tool in each):
                 names = {"name": name, "full_name": self.name(name)}
@@ -131,13 +129,3 @@ class Topics:
 
 def milliseconds(duration: timedelta) -> int:
     return duration // timedelta(milliseconds=1)
-
-
-@cache
-def _declared() -> Any:
-    document = yaml.safe_load(shipped("topics.yaml").read_text(encoding="utf-8"))
-    for fields in document["topics"].values():
-        # Decades are beyond what a duration in the settings may be.
-        if days := fields.get("tombstone_retention"):
-            fields["tombstone_retention"] = timedelta(days=int(days.removesuffix("d")))
-    return document
