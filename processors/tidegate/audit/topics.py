@@ -1,11 +1,11 @@
 """Evidence straight from Kafka. It joins no group, commits no offset and has no producer."""
 
-import time
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import TypeVar
 
-from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import KafkaError, Message
 from pydantic import ValidationError
 
 from tidegate.audit.evidence import Evidence, Finding, Scope, SeenEffect
@@ -16,7 +16,7 @@ from tidegate.events.base import Event
 from tidegate.events.calls import Effect
 from tidegate.events.codec import UnreadableError
 from tidegate.kafka.cluster import DENIED, Cluster
-from tidegate.kafka.reader import read_headers
+from tidegate.kafka.reader import read_headers, read_to_end
 from tidegate.kafka.registry import build_codec
 from tidegate.settings import Settings
 
@@ -101,38 +101,27 @@ class TopicReader:
         offsets = cluster.offsets([(topic, number) for number in starts], end=True)
         ends = {number: end for (_, number), end in offsets.items() if end > starts[number]}
         properties = cluster.connection.confluent() | {
-            "group.id": cluster.topics.group("auditor"),  # The client insists on one.
-            "isolation.level": "read_committed",
-            "enable.auto.commit": False,
-            "enable.auto.offset.store": False,
-            "enable.partition.eof": True,
-            "auto.offset.reset": "error",
-            "fetch.wait.max.ms": 20,
-            "fetch.queue.backoff.ms": 10,
+            "group.id": cluster.topics.group("auditor"),
             "queued.max.messages.kbytes": 4096,
             "max.partition.fetch.bytes": 262_144,
             "log_level": 2,
         }
-        with Consumer(properties) as consumer:
-            consumer.assign([TopicPartition(name, number, starts[number]) for number in ends])
-            heard = time.monotonic()
-            while ends:
-                for message in consumer.consume(500, 0.05):
-                    number, offset = message.partition() or 0, message.offset() or 0
-                    error = message.error()
-                    if error and error.code() != KafkaError._PARTITION_EOF:
-                        self._raise_if_lasting(error, name)
-                    elif number in ends:
-                        if offset >= ends[number]:
-                            del ends[number]
-                        elif not error:
-                            yield message
-                        heard = time.monotonic()
-                if ends and time.monotonic() - heard > _PATIENCE_SECONDS:
+        starts = {number: starts[number] for number in ends}
+        batches = read_to_end(
+            properties, name, starts, ends, patience=_PATIENCE_SECONDS, exact=True, batch_size=500
+        )
+        with closing(batches):
+            for batch in batches:
+                for _, error in batch.errors:
+                    self._raise_if_lasting(error, name)
+                if batch.stalled:
                     raise TidegateError(
-                        f"Partition {min(ends)} of {name} gave nothing for {_PATIENCE_SECONDS} s. "
+                        f"Partition {batch.stalled[0]} of {name} gave nothing for "
+                        f"{_PATIENCE_SECONDS} s. "
                         "Kafka is out of reach, or a transaction hangs there."
                     )
+                for records in batch.records.values():
+                    yield from records
 
     def _raise_if_lasting(self, error: KafkaError, name: str) -> None:
         if error.code() == KafkaError._AUTO_OFFSET_RESET:

@@ -2,30 +2,20 @@
 
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from itertools import filterfalse, groupby
+from contextlib import closing
 from operator import itemgetter
 from typing import Any
 
-from confluent_kafka import (
-    OFFSET_BEGINNING,
-    Consumer,
-    KafkaError,
-    KafkaException,
-    Message,
-    TopicPartition,
-)
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message
 
 from tidegate.kafka.cluster import DENIED, Cluster, ClusterError
-from tidegate.kafka.reader import BOUNDED_READS
+from tidegate.kafka.reader import read_to_end
 from tidegate.runtime.changelog import FORMAT, later_format
 from tidegate.runtime.store import Checkpoint, Store
 
 log = logging.getLogger("tidegate.kafka")
 
-_BATCH = 2000
 _QUIET_SECONDS = 15
 # What a cluster that has no topic ids gives for every topic.
 _NO_ID = "A" * 22
@@ -75,60 +65,38 @@ def restore(
     if not behind:
         return
 
-    properties = cluster.connection.confluent() | BOUNDED_READS
-    properties |= {"group.id": cluster.topics.group(stage), "fetch.wait.max.ms": 20}
-    properties |= {"max.partition.fetch.bytes": 1_048_576, "queued.min.messages": 30_000}
-    count, heard_at = 0, time.monotonic()
-    with Consumer(properties) as consumer, store.loading():
-        with suppress(KafkaException):  # It spares a wait for the partitions' leaders.
-            consumer.list_topics(name, 2)
-        consumer.assign(
-            [TopicPartition(name, n, at.offset or OFFSET_BEGINNING) for n, at in behind.items()]
-        )
-        while behind:
+    properties = cluster.connection.confluent() | {
+        "group.id": cluster.topics.group(stage),
+        "max.partition.fetch.bytes": 1_048_576,
+        "queued.min.messages": 30_000,
+    }
+    starts = {number: at.offset or OFFSET_BEGINNING for number, at in behind.items()}
+    batches = read_to_end(properties, name, starts, ends, patience=_QUIET_SECONDS)
+    count = 0
+    with closing(batches), store.loading():
+        for batch in batches:
             keep_alive()
-            first = consumer.poll(0.1)
-            messages = [first, *consumer.consume(_BATCH, 0)] if first is not None else []
-            if messages:
-                heard_at = time.monotonic()
-            elif time.monotonic() - heard_at > _QUIET_SECONDS:
-                heard_at = time.monotonic()
-                log.warning(_STUCK, name, sorted(behind))
-            finished = set()
-            for notice in filter(Message.error, messages):
-                number, error = notice.partition() or 0, notice.error()
-                assert error is not None
-                if error.code() == KafkaError._PARTITION_EOF:
-                    if (notice.offset() or 0) >= ends[number]:
-                        finished.add(number)
-                elif error.code() in DENIED:
+            if batch.stalled:
+                log.warning(_STUCK, name, batch.stalled)
+            for number, error in batch.errors:
+                if error.code() in DENIED:
                     raise cluster.explain(error, f"read {name}")
-                elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+                if error.code() == KafkaError._AUTO_OFFSET_RESET:
                     store.wipe(number)
                     raise ClusterError(f"{name} no longer has the offset of the local state.")
-            read = _records_by_task(messages)
-            for number in (read.keys() | finished) & behind.keys():
-                at, records = behind[number], read[number]
+            for number in batch.records.keys() | batch.finished:
+                at, records = behind[number], batch.records.get(number, [])
                 if records:
                     at = at._replace(offset=(records[-1].offset() or 0) + 1)
                 # A part-way checkpoint keeps its age: the tombstones ahead of it may be that old.
-                behind[number] = at._replace(at=started) if number in finished else at
+                behind[number] = at._replace(at=started) if number in batch.finished else at
                 store.load(number, _last_values(records, name), behind[number])
                 count += len(records)
-                if number in finished:
-                    del behind[number]
     log.info("Read %d records of %s in %.1f s.", count, name, time.time() - started)
 
 
-def _records_by_task(messages: list[Message]) -> defaultdict[Any, list[Message]]:
-    """Here and in `_last_values` the loops run in C, since a changelog has millions of records."""
-    read = defaultdict[Any, list[Message]](list)
-    for number, run in groupby(filterfalse(Message.error, messages), Message.partition):
-        read[number] += run
-    return read
-
-
 def _last_values(records: list[Message], topic: str) -> dict[bytes, bytes | None]:
+    """The loops run in C, since a changelog has millions of records."""
     keys: Any = map(Message.key, records)  # A compacted topic takes no record without one.
     values = dict(zip(keys, map(Message.value, records), strict=True))
     kept = values.values()
