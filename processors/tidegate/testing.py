@@ -7,11 +7,12 @@ No tool is ever really called, and time jumps only when told to.
 """
 
 import asyncio
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import orjson
 
@@ -19,6 +20,7 @@ from tidegate.adapters import Adapter, Call, Reply
 from tidegate.adapters.runner import JobRunner
 from tidegate.chat import ChatModel, ChatReply, Message, ToolRequest
 from tidegate.client import payloads
+from tidegate.core.desk.tools import Tool
 from tidegate.core.memory import Driver
 from tidegate.decisions import Decider, Provider
 from tidegate.errors import InputError
@@ -30,6 +32,8 @@ from tidegate.settings import Settings, load_policy, load_settings
 __all__ = ["AsyncPipeline", "Pipeline", "ScriptedChat"]
 
 StandIn = Adapter | Callable[[Call], Any]
+
+_YIELDS = "is a generator, whose body would never run. Return the output instead of yielding it."
 
 
 class ScriptedChat(ChatModel):
@@ -53,18 +57,28 @@ class ScriptedChat(ChatModel):
 
 
 class _Function:
-    """A target that is a plain function. It remembers its replies, so it can be asked."""
+    """A target that is a function. It remembers its replies, so it can be asked.
 
-    def __init__(self, function: Callable[[Call], Any]) -> None:
+    The runner turns whatever an adapter raises into an unknown outcome. So a mistake that shows
+    only in what the function returns is kept in `mistakes`, for the pipeline to raise.
+    """
+
+    def __init__(self, function: Callable[[Call], Any], mistakes: list[InputError]) -> None:
         self._function = function
+        self._mistakes = mistakes
         self._replies: dict[str, Reply] = {}
 
     async def send(self, call: Call) -> Reply:
         self._replies[call.dedup_key] = Reply("unknown", error="the stand-in raised")
         given = self._function(call)
-        reply = given if isinstance(given, Reply) else Reply("succeeded", given)
-        self._replies[call.dedup_key] = reply
-        return reply
+        while inspect.isawaitable(given):
+            given = await given
+        if inspect.isgenerator(given) or inspect.isasyncgen(given):
+            self._mistakes.append(_refusal(call.tool, _YIELDS))
+        else:
+            reply = given if isinstance(given, Reply) else Reply("succeeded", given)
+            self._replies[call.dedup_key] = reply
+        return self._replies[call.dedup_key]
 
     async def ask(self, call: Call) -> Reply:
         return self._replies.get(call.dedup_key, Reply("not_found"))
@@ -73,10 +87,62 @@ class _Function:
         pass
 
 
+def _as_adapter(name: str, tool: Tool, stand_in: Any, mistakes: list[InputError]) -> Adapter:
+    """Refuse a stand-in that would never run, since its test could pass without it."""
+    if tool.adapter.kind == "event":
+        raise _refusal(
+            name,
+            "would never run: Tidegate publishes an event tool's call, and calls no target. "
+            f'Leave it out, and read the calls with events("effects.{name}").',
+        )
+    # `isinstance` would take any mock for an adapter, because a mock has every attribute.
+    if "send" in dir(stand_in):
+        if problem := _adapter_problem(stand_in, tool):
+            raise _refusal(name, problem)
+        return cast(Adapter, stand_in)
+    if problem := _function_problem(stand_in):
+        raise _refusal(name, problem)
+    return _Function(stand_in, mistakes)
+
+
+def _adapter_problem(adapter: Any, tool: Tool) -> str | None:
+    if inspect.isclass(adapter):
+        return f"is a class. Pass an instance: {adapter.__name__}()."
+    if inspect.isgenerator(adapter):
+        return _YIELDS
+    if inspect.iscoroutine(adapter):
+        return "is a coroutine. Pass the function itself, without calling it."
+    needed = ["send", "aclose", *(["ask"] if tool.promise == "can_be_asked" else [])]
+    if missing := [method for method in needed if not hasattr(adapter, method)]:
+        return f"is an adapter with no method {missing[0]}."
+    for method in (name for name in ("send", "ask") if hasattr(adapter, name)):
+        if problem := _function_problem(getattr(adapter, method)):
+            return f"has a method {method} that {problem}"
+    return None
+
+
+def _function_problem(function: Any) -> str | None:
+    if not callable(function):
+        return "cannot be called. For a fixed output, pass `lambda call: output`."
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        return _YIELDS
+    try:
+        inspect.signature(function, follow_wrapped=False).bind("call")
+    except TypeError:
+        return "must take one argument, the Call. The tool's arguments are in `call.arguments`."
+    except ValueError:
+        pass  # Some built-in functions, such as `print`, do not say what they take.
+    return None
+
+
+def _refusal(tool: str, problem: str) -> InputError:
+    return InputError(f"The stand-in for {tool} {problem}")
+
+
 class AsyncPipeline:
-    """`tools` stand in for targets, by name: an adapter, or a function from a `Call` to its output
-    or a `Reply`. Any other tool succeeds with no output. `decider` and `chat` stand in for the
-    desk's models. Principals are taken on trust.
+    """`tools` stand in for targets, by name: an adapter, or a function, plain or async, from a
+    `Call` to its output or a `Reply`. Any other tool succeeds with no output. `decider` and `chat`
+    stand in for the desk's models. Principals are taken on trust.
     """
 
     def __init__(
@@ -90,11 +156,12 @@ class AsyncPipeline:
         self._settings = settings = desk if isinstance(desk, Settings) else load_settings(desk)
         if unknown := set(tools or ()) - set(settings.tools):
             raise InputError(f"The desk has no tool named {min(unknown)}.")
-        given: dict[str, StandIn] = {name: lambda _: None for name in settings.tools}
-        adapters = {
-            name: target if isinstance(target, Adapter) else _Function(target)
-            for name, target in (given | dict(tools or {})).items()
+        self._mistakes: list[InputError] = []
+        adapters: dict[str, Adapter] = {
+            name: _Function(lambda _: None, self._mistakes) for name in settings.tools
         }
+        for name, stand_in in (tools or {}).items():
+            adapters[name] = _as_adapter(name, settings.tools[name], stand_in, self._mistakes)
         self._runner = JobRunner(
             settings.tools, output_bytes=settings.limits.output_bytes, adapters=adapters
         )
@@ -173,6 +240,8 @@ class AsyncPipeline:
             driver.run()
             if driver.jobs:
                 driver.report(await self._runner.run(driver.jobs.popleft()))
+                if self._mistakes:
+                    raise self._mistakes.pop()
             elif driver.questions:
                 question = driver.questions.popleft()
                 driver.answer(await (await self._worker_for(question)).answer(question))

@@ -1,5 +1,8 @@
+import asyncio
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
@@ -43,6 +46,108 @@ async def test_time_passes_on_request():
 def test_a_stand_in_for_a_tool_that_the_desk_lacks_is_an_error():
     with pytest.raises(InputError, match="no tool named refund"):
         Pipeline(EXAMPLE_DESK, tools={"refund": print})
+
+
+async def refund_later(call, refund_id=7):
+    await asyncio.sleep(0)
+    return {"id": refund_id}
+
+
+async def forgets_to_await(call):
+    return refund_later(call)
+
+
+def yields(call):
+    yield {"id": 7}
+
+
+async def yields_later(call):
+    yield {"id": 7}
+
+
+class Shop:
+    async def __call__(self, call):
+        return await refund_later(call)
+
+
+class Unclosable:
+    async def send(self, call):
+        return Reply("succeeded", await refund_later(call))
+
+
+class ShopAdapter(Unclosable):
+    async def aclose(self):
+        pass
+
+
+class YieldingAdapter(ShopAdapter):
+    async def send(self, call):
+        yield Reply("succeeded")
+
+
+@pytest.mark.parametrize(
+    "stand_in",
+    [
+        refund_later,
+        forgets_to_await,
+        partial(refund_later, refund_id=7),
+        lambda call: asyncio.ensure_future(refund_later(call)),
+        Shop(),
+        ShopAdapter(),
+        Mock(return_value={"id": 7}),
+        AsyncMock(return_value={"id": 7}),
+        AsyncMock(**{"send.return_value": Reply("succeeded", {"id": 7})}),
+    ],
+)
+def test_every_kind_of_stand_in_runs(stand_in):
+    with Pipeline(EXAMPLE_DESK, tools={"refund_order": stand_in}) as pipeline:
+        (call,) = pipeline.request(envelope(operation=refund(100))).calls
+    assert (call.outcome, call.output) == ("succeeded", {"id": 7})
+
+
+def test_an_async_stand_in_that_raises_leaves_the_outcome_unknown():
+    tools = {"cancel_shipment": AsyncMock(side_effect=OSError)}
+    with Pipeline(EXAMPLE_DESK, tools=tools) as pipeline:
+        pipeline.request(envelope(operation=cancel_shipment()))
+        pipeline.advance(timedelta(minutes=1))
+        assert pipeline.result("r").status == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("stand_in", "problem"),
+    [
+        (yields, "is a generator"),
+        (partial(yields_later), "is a generator"),
+        (yields(None), "is a generator"),
+        (YieldingAdapter(), "has a method send that is a generator"),
+        ({"id": 7}, "cannot be called"),
+        (None, "cannot be called"),
+        (lambda order_id, amount_cents: None, "must take one argument"),
+        (ShopAdapter, "is a class"),
+        (Unclosable(), "is an adapter with no method aclose"),
+    ],
+)
+def test_a_stand_in_that_would_never_run_is_refused(stand_in, problem):
+    with pytest.raises(InputError, match=f"stand-in for refund_order {problem}"):
+        Pipeline(EXAMPLE_DESK, tools={"refund_order": stand_in})
+
+
+def test_a_stand_in_that_returns_a_generator_is_refused_at_its_call():
+    with (
+        Pipeline(EXAMPLE_DESK, tools={"refund_order": lambda call: yields(call)}) as pipeline,
+        pytest.raises(InputError, match="stand-in for refund_order is a generator"),
+    ):
+        pipeline.request(envelope(operation=refund(100)))
+
+
+def test_an_event_tool_takes_no_stand_in_and_its_calls_can_be_read():
+    with pytest.raises(InputError, match=r'events\("effects.send_email"\)'):
+        Pipeline(EXAMPLE_DESK, tools={"send_email": print})
+    email = {"tool": "send_email", "arguments": {"order_id": "1842", "body": "Hello."}}
+    with Pipeline(EXAMPLE_DESK) as pipeline:
+        pipeline.request(envelope(operation=email))
+        (effect,) = pipeline.events("effects.send_email")
+    assert effect.arguments == email["arguments"]
 
 
 @pytest.mark.model
