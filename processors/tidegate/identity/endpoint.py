@@ -2,27 +2,17 @@
 
 import ssl
 from collections.abc import Callable
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
-from urllib.error import HTTPError
-from urllib.request import HTTPRedirectHandler, HTTPSHandler, Request, build_opener
 
 import orjson
 
+from tidegate._support.http import UnreachableError, fetch
 from tidegate.core.stage import UnavailableError
 from tidegate.errors import InputError
 
 # A call is made inside a Kafka transaction, so it must give up well before that times out.
 _TIMEOUT_SECONDS = 3
-_REPLY_BYTES = 1_048_576
-
-
-class _NoRedirects(HTTPRedirectHandler):
-    """A redirect could lead from HTTPS to HTTP, or carry credentials to another host."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
 
 
 def tls_context(
@@ -54,22 +44,17 @@ class Endpoint:
         self._name = name
         self._url = url
         self._headers = headers
-        self._opener = build_opener(HTTPSHandler(context=tls), _NoRedirects)
+        self._tls = tls
 
     def call(self, path: str = "", body: Any = None) -> tuple[int, Any]:
         """GET, or POST a `body`. Gives the status, and the reply if it is JSON."""
         data = None if body is None else orjson.dumps(body)
-        request = Request(self._url + path, data, {"User-Agent": "tidegate", **self._headers()})
         try:
-            try:
-                response = self._opener.open(request, timeout=_TIMEOUT_SECONDS)
-            except HTTPError as refusal:
-                response = refusal
-            with response:
-                status, content = response.status, response.read(_REPLY_BYTES)
-        except (OSError, HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            raise self.unavailable(f"cannot be reached ({cause})") from None
+            status, content = fetch(
+                self._url + path, data, self._headers(), tls=self._tls, timeout=_TIMEOUT_SECONDS
+            )
+        except UnreachableError as error:
+            raise self.unavailable(f"cannot be reached ({error})") from None
         try:
             return status, orjson.loads(content)
         except orjson.JSONDecodeError:

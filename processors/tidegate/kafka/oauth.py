@@ -2,16 +2,16 @@
 
 import asyncio
 import base64
+import ssl
 import threading
 import time
 from collections.abc import Callable
-from urllib.error import HTTPError
 from urllib.parse import quote_plus, urlencode
-from urllib.request import Request, urlopen
 
 import orjson
 from aiokafka.abc import AbstractTokenProvider
 
+from tidegate._support.http import UnreachableError, fetch
 from tidegate.errors import TidegateError
 from tidegate.settings.kafka import Sasl, Secret
 
@@ -51,16 +51,18 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         sasl = self._sasl
         form = {"grant_type": "client_credentials"} | ({"scope": sasl.scope} if sasl.scope else {})
         client = ":".join(quote_plus(s or "") for s in (sasl.username, self._reveal(sasl.password)))
-        request = Request(sasl.token_url or "", urlencode(form).encode())
-        basic = base64.b64encode(client.encode()).decode()
-        request.add_unredirected_header("Authorization", f"Basic {basic}")
+        headers = {
+            "Authorization": f"Basic {base64.b64encode(client.encode()).decode()}",
+            "Content-Type": "application/x-www-form-urlencoded",
+        }
+        url, tls = sasl.token_url or "", ssl.create_default_context()
         try:
-            with urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-                grant = orjson.loads(response.read())
-            return grant["access_token"], float(grant.get("expires_in", _SHORT_LIFE_SECONDS))
-        except HTTPError as error:
-            cause = f"it answered {error.code}"
-        except OSError as error:
+            reply = fetch(url, urlencode(form).encode(), headers, tls=tls, timeout=_TIMEOUT_SECONDS)
+            if 200 <= reply.status < 300:
+                grant = orjson.loads(reply.content)
+                return grant["access_token"], float(grant.get("expires_in", _SHORT_LIFE_SECONDS))
+            cause = f"it answered {reply.status}"
+        except UnreachableError as error:
             cause = str(error)
         except (ValueError, KeyError, TypeError):
             cause = "its answer holds no access_token"
