@@ -11,7 +11,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message
 
 from tidegate.kafka.cluster import DENIED, Cluster, ClusterError
 from tidegate.kafka.reader import read_to_end
-from tidegate.runtime.changelog import FORMAT, later_format
+from tidegate.runtime.changelog import FORMATS, later_format
 from tidegate.runtime.store import Checkpoint, Store
 
 log = logging.getLogger("tidegate.kafka")
@@ -100,7 +100,7 @@ def _last_values(records: list[Message], topic: str) -> dict[bytes, bytes | None
     keys: Any = map(Message.key, records)  # A compacted topic takes no record without one.
     values = dict(zip(keys, map(Message.value, records), strict=True))
     kept = values.values()
-    if b"" in kept or set(map(_format_of, filter(None, kept))) - {FORMAT[0]}:
+    if b"" in kept or set(map(_format_of, filter(None, kept))) - FORMATS:
         raise later_format(topic)
     return values
 
