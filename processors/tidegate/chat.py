@@ -2,18 +2,18 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tidegate.decisions import FailureKind, ProviderError, Usage
 from tidegate.decisions.providers import wire
-from tidegate.decisions.providers.http import SDK_TIMEOUT_SECONDS, retry_after_of, status_meaning
+from tidegate.decisions.providers.http import HttpErrors
 from tidegate.errors import InputError
 from tidegate.settings.draft import ChatModelSettings
 
 if TYPE_CHECKING:
-    from openai import AsyncOpenAI
+    from tidegate.decisions.providers.openai_client import OpenAIClient
 
 __all__ = ["ChatModel", "ChatReply", "Message", "OpenAIChat", "ToolRequest"]
 
@@ -81,7 +81,7 @@ class OpenAIChat(ChatModel):
         # Left out unless set, since many models reject one or the other.
         tuning = settings.model_dump(include={"temperature", "reasoning_effort"}, exclude_none=True)
         self._fields = {"max_completion_tokens": self.max_tokens, **tuning, **settings.extra_body}
-        self._client: AsyncOpenAI | None = None
+        self._client: OpenAIClient | None = None
         self._connecting = asyncio.Lock()
 
     async def start(self) -> None:
@@ -89,58 +89,41 @@ class OpenAIChat(ChatModel):
 
     async def complete(self, messages: Sequence[Message], tools: Sequence[Message]) -> ChatReply:
         client = await self._connected()
-        from openai import APIConnectionError, APIStatusError
-
         body = {"model": self.model, "messages": messages, **self._fields}
-        try:
-            # The SDK's typed method checks no reply, and walks every request at some cost.
-            content = await client.post(
-                "/chat/completions", body=body | ({"tools": tools} if tools else {}), cast_to=bytes
-            )
-        except APIStatusError as error:
-            response = error.response
-            status = response.status_code
-            kind, meaning, _, transient = status_meaning(
-                status, response.text, self._settings.key_env
-            )
-            raise ProviderError(
-                kind,
-                f"{meaning} (HTTP {status}).",
-                transient=transient,
-                retry_after=retry_after_of(response.headers),
-            ) from None
-        except APIConnectionError:
-            cause = "The connection to the chat model's server failed."
-            raise ProviderError(FailureKind.UNAVAILABLE, cause, transient=True) from None
-        return _read(wire.read_body(content)[0])
+        reply, _ = await client.post(
+            "/chat/completions", body | ({"tools": tools} if tools else {})
+        )
+        return _read(reply)
 
     async def aclose(self) -> None:
         if self._client is not None:
             await self._client.close()
 
-    async def _connected(self) -> "AsyncOpenAI":
+    async def _connected(self) -> "OpenAIClient":
         async with self._connecting:
             if self._client is None:
                 # Importing the SDK takes long enough to stall the event loop.
                 self._client = await asyncio.to_thread(self._connect)
         return self._client
 
-    def _connect(self) -> "AsyncOpenAI":
-        from openai import AsyncOpenAI, DefaultAioHttpClient
+    def _connect(self) -> "OpenAIClient":
+        from tidegate.decisions.providers.openai_client import OpenAIClient
 
-        url = self._settings.url
-        client = AsyncOpenAI(
-            api_key=self._api_key,
-            base_url=url,
-            timeout=SDK_TIMEOUT_SECONDS,
-            max_retries=0,
-            # The default transport walks its whole pool for each call, and hundreds are in flight.
-            http_client=DefaultAioHttpClient(),
-        )
-        if url != self._settings.vendor_url:
-            # The SDK fills these from the environment, and they are no other server's business.
-            client.organization = client.project = None
-        return client
+        errors = _ChatErrors(self._settings, self._api_key)
+        return OpenAIClient(self._settings, self._api_key, errors, many_in_flight=True)
+
+
+class _ChatErrors(HttpErrors):
+    """These can reach a requester, so they give no address and no advice on settings."""
+
+    def unreachable(self) -> ProviderError:
+        cause = "The connection to the chat model's server failed."
+        return ProviderError(FailureKind.UNAVAILABLE, cause, transient=True)
+
+    def rejected(self, status: int, body: str, headers: Mapping[str, str]) -> ProviderError:
+        error = super().rejected(status, body, headers)
+        kind, cause = error.failure.kind, error.failure.cause
+        return ProviderError(kind, cause, transient=error.transient, retry_after=error.retry_after)
 
 
 def _read(body: wire.JsonObject) -> ChatReply:

@@ -6,19 +6,16 @@ the prompt.
 
 import json
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tidegate.decisions.answers import Failure, FailureKind, Usage
 from tidegate.decisions.provider import Capabilities, RawAnswer, Reply
 from tidegate.decisions.providers import wire
 from tidegate.decisions.providers.logprobs import LABELS, TOP_LOGPROBS, read_choice
-from tidegate.decisions.providers.openai import Endpoint, OpenAICompatible, with_criteria
+from tidegate.decisions.providers.openai import OpenAICompatible, with_criteria
 from tidegate.decisions.providers.settings import ChatSettings
 from tidegate.decisions.questions import Choice, Question, Scale, YesNo
 from tidegate.decisions.request import Input, Request
-
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI
 
 Answers = list[tuple[str, RawAnswer | Failure]]
 Message = dict[str, str]
@@ -40,11 +37,8 @@ class _ChatProvider(OpenAICompatible):
         super().__init__(settings, capabilities)
         # Left out unless set, since many models reject one or the other.
         tuning = settings.model_dump(include={"temperature", "reasoning_effort"}, exclude_none=True)
-        self._fields = {**tuning, "extra_body": settings.extra_body}
+        self._fields = tuning | settings.extra_body
         self._max_tokens = settings.max_tokens
-
-    def _endpoint(self, client: "AsyncOpenAI") -> Endpoint:
-        return client.chat.completions.with_raw_response.create
 
     async def _complete(
         self, request: Request, opening: list[Message], asked: str, max_tokens: int, **fields: Any
@@ -56,13 +50,9 @@ class _ChatProvider(OpenAICompatible):
                 for image in request.images
             ]
             content = [*images, {"type": "text", "text": content}]
-        body, text = await self._post(
-            request,
-            messages=[*opening, {"role": "user", "content": content}],
-            max_completion_tokens=self._max_tokens or max_tokens,
-            **self._fields,
-            **fields,
-        )
+        fields["messages"] = [*opening, {"role": "user", "content": content}]
+        fields["max_completion_tokens"] = self._max_tokens or max_tokens
+        body, text = await self._post("/chat/completions", request, fields | self._fields)
         if not isinstance(wire.at(body, "choices", 0, "message"), dict):
             raise wire.unparseable("The reply has no message.", text)
         return body, text

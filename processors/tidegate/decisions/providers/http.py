@@ -38,6 +38,7 @@ class HttpProvider(Provider, Generic[Client]):
         )
         self._settings = settings
         self._api_key = settings.api_key()
+        self._errors = HttpErrors(settings, self._api_key)
         self._client: Client | None = None
 
     async def start(self) -> None:
@@ -53,7 +54,15 @@ class HttpProvider(Provider, Generic[Client]):
     def _connect(self) -> Client:
         """Import the SDK and make its client, with its own retries off."""
 
-    def _unreachable(self) -> ProviderError:
+
+class HttpErrors:
+    """Turns a failed call into a `ProviderError`."""
+
+    def __init__(self, settings: HttpSettings, api_key: str) -> None:
+        self._settings = settings
+        self._api_key = api_key
+
+    def unreachable(self) -> ProviderError:
         return ProviderError(
             FailureKind.UNAVAILABLE,
             f"The connection to {self._settings.url} failed.",
@@ -61,9 +70,9 @@ class HttpProvider(Provider, Generic[Client]):
             transient=True,
         )
 
-    def _rejected(self, status: int, body: str, headers: Mapping[str, str]) -> ProviderError:
+    def rejected(self, status: int, body: str, headers: Mapping[str, str]) -> ProviderError:
         """Error bodies can echo the input, so they are searched but never quoted."""
-        kind, meaning, remedy, transient = status_meaning(status, body, self._settings.key_env)
+        kind, meaning, remedy, transient = _status_meaning(status, body, self._settings.key_env)
         return ProviderError(
             kind,
             f"{meaning} (HTTP {status}).",
@@ -74,7 +83,7 @@ class HttpProvider(Provider, Generic[Client]):
         )
 
 
-def status_meaning(
+def _status_meaning(
     status: int, body: str, key_env: str | None
 ) -> tuple[FailureKind, str, str, bool]:
     """The kind of failure, its cause, its remedy and whether to try again."""

@@ -1,53 +1,30 @@
-"""OpenAI's Decisions API, and the SDK client that the chat providers share with it."""
+"""OpenAI's Decisions API, and the base that the chat providers share with it."""
 
-from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from tidegate.decisions.answers import Failure, Usage
 from tidegate.decisions.provider import Capabilities, RawAnswer, Reply
 from tidegate.decisions.providers import wire
-from tidegate.decisions.providers.http import SDK_TIMEOUT_SECONDS, HttpProvider
+from tidegate.decisions.providers.http import HttpProvider
 from tidegate.decisions.providers.settings import OpenAISettings
 from tidegate.decisions.questions import Choice, Question, Scale, YesNo
 from tidegate.decisions.request import Request
 
 if TYPE_CHECKING:
-    from openai import AsyncOpenAI
-
-Endpoint = Callable[..., Awaitable[Any]]
+    from tidegate.decisions.providers.openai_client import OpenAIClient
 
 
-class OpenAICompatible(HttpProvider["AsyncOpenAI"]):
-    def _connect(self) -> "AsyncOpenAI":
-        from openai import AsyncOpenAI
+class OpenAICompatible(HttpProvider["OpenAIClient"]):
+    def _connect(self) -> "OpenAIClient":
+        from tidegate.decisions.providers.openai_client import OpenAIClient
 
-        client = AsyncOpenAI(
-            api_key=self._api_key,
-            base_url=self._settings.url,
-            timeout=SDK_TIMEOUT_SECONDS,
-            max_retries=0,
-        )
-        if self._settings.url != self._settings.vendor_url:
-            # The SDK fills these from the environment, and they are no other server's business.
-            client.organization = client.project = None
-        self._endpoint(client)  # The SDK imports each endpoint at its first use.
-        return client
+        return OpenAIClient(self._settings, self._api_key, self._errors)
 
-    def _endpoint(self, client: "AsyncOpenAI") -> Endpoint:
-        return client.decisions.with_raw_response.create
-
-    async def _post(self, request: Request, **fields: Any) -> tuple[wire.JsonObject, str]:
-        create = self._endpoint(await self._connected())
-        from openai import APIConnectionError, APIStatusError
-
-        try:
-            raw = await create(model=request.model or self.model, **fields)
-        except APIStatusError as error:
-            response = error.response
-            raise self._rejected(response.status_code, response.text, response.headers) from None
-        except APIConnectionError:
-            raise self._unreachable() from None
-        return wire.read_body(raw.http_response.content)
+    async def _post(
+        self, path: str, request: Request, fields: dict[str, Any]
+    ) -> tuple[wire.JsonObject, str]:
+        client = await self._connected()
+        return await client.post(path, {"model": request.model or self.model, **fields})
 
     async def aclose(self) -> None:
         if self._client is not None:
@@ -62,7 +39,8 @@ class OpenAIProvider(OpenAICompatible):
 
     async def answer(self, request: Request) -> Reply:
         questions = [_question(name, question) for name, question in request.questions.items()]
-        body, text = await self._post(request, input=_input(request), questions=questions)
+        fields = {"input": _input(request), "questions": questions}
+        body, text = await self._post("/decisions", request, fields)
         answers = body.get("answers")
         if not isinstance(answers, list):
             raise wire.unparseable("The reply has no `answers` list.", text)

@@ -99,9 +99,9 @@ class SystemOneProvider(HttpProvider["AsyncTypeSafeClient"]):
                 response_model=_Unparsed,
             )
         except sdk.TypeSafeAPIError as error:
-            raise self._rejected(error.status, str(error.body), error.headers) from None
+            raise self._errors.rejected(error.status, str(error.body), error.headers) from None
         except sdk.TypeSafeAPIConnectionError:
-            raise self._unreachable() from None
+            raise self._errors.unreachable() from None
         finally:
             _calling.reset(token)
         return reply.body
