@@ -9,6 +9,7 @@ from typing import Any
 
 from tidegate.decisions.questions import Choice, Question, Scale, YesNo
 from tidegate.errors import InputError
+from tidegate.events.keys import nests_within
 
 MAX_QUESTIONS = 64
 MAX_INPUT_CHARACTERS = 262_144
@@ -53,9 +54,11 @@ class Request:
             )
         if not all(isinstance(image, Image) for image in self.images):
             raise InputError("Each image must be an Image(data, media_type).")
+        if not nests_within(self.input, MAX_NESTING):
+            raise InputError(f"The input is nested more than {MAX_NESTING} levels deep.")
         # Copies, so that a caller's later changes cannot alter a request in flight.
         object.__setattr__(self, "questions", dict(self.questions))
-        object.__setattr__(self, "input", _plain(self.input, MAX_NESTING))
+        object.__setattr__(self, "input", _plain(self.input))
         if len(self.text) > MAX_INPUT_CHARACTERS:
             raise InputError(
                 f"The input has {len(self.text):,} characters and the limit is "
@@ -91,19 +94,17 @@ def _check_questions(questions: Mapping[str, Question]) -> None:
             raise InputError(f"Question {name!r} must be a YesNo, a Choice or a Scale.")
 
 
-def _plain(value: Any, depth: int) -> Any:
+def _plain(value: Any) -> Any:
     """A copy made only of JSON's own types."""
     if isinstance(value, str):
         # Half a surrogate pair, as left by text cut in mid-emoji, cannot be sent or tokenized.
         return value if value.isascii() else value.encode(errors="replace").decode()
     if value is None or isinstance(value, int | float):
         return value
-    if depth == 0:
-        raise InputError(f"The input is nested more than {MAX_NESTING} levels deep.")
     if isinstance(value, Mapping):
         if not all(isinstance(key, str) for key in value):
             raise InputError("The input's keys must all be text.")
-        return {_plain(key, 0): _plain(item, depth - 1) for key, item in value.items()}
+        return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, depth - 1) for item in value]
+        return [_plain(item) for item in value]
     raise InputError(f"The input holds a {type(value).__name__}. Convert it to a JSON type.")

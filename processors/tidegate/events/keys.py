@@ -2,11 +2,13 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import orjson
 
 _REQUESTER_DIGITS = 16
+_CONTAINERS = (dict, list, tuple, Mapping)
 _APPROVAL_ID = re.compile(r"([0-9a-f]{48})-[0-9a-f]{16}")
 
 
@@ -74,7 +76,11 @@ def trace_id(traceparent: str) -> str:
 
 
 def nests_within(value: Any, levels: int) -> bool:
-    if not isinstance(value, dict | list):
+    """Whether containers go at most `levels` deep. Ask before anything else recurses into a value.
+
+    It looks no deeper than that itself, so it also ends on a value that contains itself.
+    """
+    if not isinstance(value, _CONTAINERS):
         return True
-    items = value.values() if isinstance(value, dict) else value
+    items = value if isinstance(value, list | tuple) else value.values()
     return levels > 0 and all(nests_within(item, levels - 1) for item in items)

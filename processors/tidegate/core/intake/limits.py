@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from tidegate.core.desk import Limits
 from tidegate.events.approvals import Command
 from tidegate.events.base import Reason
-from tidegate.events.keys import json_size
+from tidegate.events.keys import json_size, nests_within
 from tidegate.events.requests import Envelope
 
 # No record past this is parsed. It is Kafka's default limit, which compression gets round.
@@ -28,30 +28,29 @@ def past(limits: Limits, name: str, found: int) -> Reason | None:
     return Reason(code="too_large", message=message)
 
 
-def unfit(limits: Limits, field: str, value: dict[str, Any]) -> Reason | None:
-    """Check a free-form value, level by level, before anything recurses into it."""
-    level: list[Any] = [value]
-    for _ in range(limits.nesting):
-        deeper: list[Any] = []
-        for container in level:
-            for item in container.values() if type(container) is dict else container:
-                kind = type(item)
-                if kind is dict or kind is list:
-                    deeper.append(item)
-                elif kind is int or kind is float:
-                    # The parser rounds a longer integer to a float, so floats get the same range.
-                    # NaN fails the comparison too.
-                    if not (-_LONG < item < _LONG or (kind is int and item == -_LONG)):
-                        message = f"A number in {field} is not finite, or does not fit 64 bits."
-                        return Reason(code="invalid_value", message=message)
-                elif not (kind is str or kind is bool or item is None):
-                    message = f"A value in {field} has a type that JSON lacks."
+def json_problem(limits: Limits, field: str, value: dict[str, Any]) -> Reason | None:
+    """Check a free-form value, before anything recurses into it."""
+    if not nests_within(value, limits.nesting):
+        message = (
+            f"The record nests {field} deeper than limits.nesting, which allows {limits.nesting}."
+        )
+        return Reason(code="too_deep", message=message)
+    containers: list[Any] = [value]
+    for container in containers:  # The list grows as it is read.
+        for item in container.values() if type(container) is dict else container:
+            kind = type(item)
+            if kind is dict or kind is list:
+                containers.append(item)
+            elif kind is int or kind is float:
+                # The parser rounds a longer integer to a float, so floats get the same range.
+                # NaN fails the comparison too.
+                if not (-_LONG < item < _LONG or (kind is int and item == -_LONG)):
+                    message = f"A number in {field} is not finite, or does not fit 64 bits."
                     return Reason(code="invalid_value", message=message)
-        if not deeper:
-            return None
-        level = deeper
-    message = f"The record nests {field} deeper than limits.nesting, which allows {limits.nesting}."
-    return Reason(code="too_deep", message=message)
+            elif not (kind is str or kind is bool or item is None):
+                message = f"A value in {field} has a type that JSON lacks."
+                return Reason(code="invalid_value", message=message)
+    return None
 
 
 def envelope_excess(limits: Limits, envelope: Envelope, principal_size: int) -> Reason | None:

@@ -66,9 +66,11 @@ class Intake:
     def _request(self, received: Received, trace: str) -> tuple[str, Event]:
         claimed = self._decode(Envelope, received)
         requester, refusal, principal_size = self._sender(claimed.principal, received)
-        envelope, unfit = self._tidied(claimed)
-        refusal = refusal or unfit or limits.envelope_excess(self._limits, envelope, principal_size)
-        content_hash = _bytes_hash(received) if unfit else _content_hash(envelope)
+        envelope, malformed = self._tidied(claimed)
+        refusal = (
+            refusal or malformed or limits.envelope_excess(self._limits, envelope, principal_size)
+        )
+        content_hash = _bytes_hash(received) if malformed else _content_hash(envelope)
         if refusal:
             # The caller may need its metadata to match the refusal to the request.
             metadata = {} if limits.metadata_excess(self._limits, envelope) else envelope.metadata
@@ -91,8 +93,8 @@ class Intake:
     def _command(self, received: Received, trace: str) -> tuple[str, Event]:
         claimed = self._decode(Command, received)
         sender, refusal, _ = self._sender(claimed.principal, received)
-        command, unfit = self._tidied(claimed)
-        refusal = refusal or unfit or limits.command_excess(self._limits, command)
+        command, malformed = self._tidied(claimed)
+        refusal = refusal or malformed or limits.command_excess(self._limits, command)
         if refusal is None and (problem := command.problem()):
             refusal = Reason(code="invalid_command", message=f"The command is invalid: {problem}.")
         if refusal:
@@ -113,7 +115,7 @@ class Intake:
         identity = self._authenticate(claim, received)
         if isinstance(identity, Reason):
             return _Sender(None, identity)
-        refusal = limits.unfit(self._limits, "principal.attributes", identity.attributes)
+        refusal = limits.json_problem(self._limits, "principal.attributes", identity.attributes)
         size = 0 if refusal else limits.size_of(identity)
         if refusal := refusal or limits.past(self._limits, "principal_bytes", size):
             # Enough is kept to address the answer.
@@ -122,13 +124,15 @@ class Intake:
 
     def _tidied(self, payload: Payload) -> tuple[Payload, Reason | None]:
         """Drop the claimed principal, and give the arguments their one form if they are sound."""
-        operation, unfit = payload.operation, None
+        operation, malformed = payload.operation, None
         if operation is not None:
-            unfit = limits.unfit(self._limits, "operation.arguments", operation.arguments)
-            if unfit is None:
+            malformed = limits.json_problem(
+                self._limits, "operation.arguments", operation.arguments
+            )
+            if malformed is None:
                 arguments = keys.canonical(operation.arguments)
                 operation = operation.model_copy(update={"arguments": arguments})
-        return payload.model_copy(update={"principal": None, "operation": operation}), unfit
+        return payload.model_copy(update={"principal": None, "operation": operation}), malformed
 
 
 def _content_hash(envelope: Envelope) -> str:
