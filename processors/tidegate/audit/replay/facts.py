@@ -4,7 +4,6 @@ import re
 from functools import lru_cache
 
 from tidegate.core.policy import Policy
-from tidegate.core.policy.schema import visible_arguments
 from tidegate.events.audit import Facts
 
 
@@ -23,8 +22,11 @@ def restated(facts: Facts, old: Policy | None, new: Policy | None) -> Facts | No
         "requester": new.visible(facts.requester),
         "proposer": facts.proposer and new.visible(facts.proposer),
     }
+    digests = facts.arguments.keys() - old.recorded[facts.tool]
+    if digests & new.needed[facts.tool]:
+        return None
     if was.arguments != now.arguments:
-        if facts.invalid or facts.arguments.keys() - visible_arguments(was).keys():
+        if facts.invalid or digests:
             return None
         checked = new.facts(
             "",

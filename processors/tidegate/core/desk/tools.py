@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import jsonschema_rs
 from pydantic import Field, field_validator, model_validator
 
+from tidegate.core.desk import schemas
 from tidegate.core.desk.adapters import AdapterSettings, Custom, Mcp, Rest
 from tidegate.core.desk.base import Duration, Identifier, Section
 from tidegate.core.desk.retry import Retry
@@ -23,7 +24,10 @@ class Limit(Section):
 
 
 class Signature(Section):
-    """The part of a tool that verdicts depend on, and so part of the policy's hash."""
+    """The part of a tool that verdicts depend on, and so part of the policy's hash.
+
+    Audit reads signatures from history. So a new check belongs on `Tool`, which only a desk has.
+    """
 
     arguments: dict[str, Any]
     promise: Promise = "none"
@@ -39,7 +43,7 @@ class Signature(Section):
     def _closed_object(cls, schema: dict[str, Any]) -> dict[str, Any]:
         """An argument that is not declared would reach the target unseen by policy."""
         defaults = {"type": "object", "properties": {}, "required": []}
-        schema = defaults | {"additionalProperties": False} | schema
+        schema = defaults | {"additionalProperties": False} | schemas.with_top_inlined(schema)
         is_open = schema["additionalProperties"] is not False or "patternProperties" in schema
         if schema["type"] != "object" or is_open:
             raise ValueError("must be the JSON Schema of an object with no additional properties")
@@ -53,51 +57,34 @@ class Signature(Section):
             raise ValueError(f"requires {sorted(undeclared)}, which 'properties' lacks")
         return schema
 
-    @model_validator(mode="after")
-    def _limits_are_exact(self) -> Self:
-        self._check_key(self.partition_by, "partition_by")
-        for name, limit in self.limits.items():
-            if limit.per not in (None, self.partition_by):
-                if self.partition_by != "tenant":
-                    raise ValueError(
-                        f"limits.{name}.per differs from partition_by, so no one task would see "
-                        "all its calls: make them equal, or set partition_by: tenant"
-                    )
-                self._check_key(limit.per or "", f"limits.{name}.per")
-            if limit.sum is not None:
-                summed = self._required(limit.sum, f"limits.{name}.sum")
-                least = summed.get("minimum", summed.get("exclusiveMinimum", -1))
-                if summed.get("type") != "integer" or least < 0:
-                    raise ValueError(
-                        f"limits.{name}.sum must name an integer argument with a minimum of 0 or "
-                        "more, or a negative amount could make room under the limit"
-                    )
-        return self
+    @property
+    def counted_by(self) -> set[str]:
+        """The arguments that running limits sum or are kept by."""
+        named = {limit.per or self.partition_by for limit in self.limits.values()}
+        summed = {limit.sum for limit in self.limits.values() if limit.sum}
+        return named - set(_BUILT_IN_KEYS) | summed
 
-    def _required(self, argument: str, place: str) -> dict[str, Any]:
-        schema = self.arguments["properties"].get(argument)
-        if argument not in self.arguments["required"] or not isinstance(schema, dict):
-            raise ValueError(f"{place} must name a required argument")
-        return schema
 
-    def _check_key(self, key: str, place: str) -> None:
-        if key in _BUILT_IN_KEYS:
-            return
-        schema = self._required(key, place)
-        pattern = schema.get("pattern", "")
-        anchored = schema.get("type") == "string" and pattern[:1] == "^" and pattern[-1:] == "$"
-        named = "enum" in schema and all(isinstance(value, str) for value in schema["enum"])
-        if not (schema.get("type") == "integer" or named or anchored):
-            raise ValueError(
-                f"{place} needs an argument with one spelling for each value: "
-                "an integer, an enum of strings, or a string with a pattern from ^ to $"
-            )
+def _has_one_spelling(option: schemas.Schema) -> bool:
+    pattern = option.get("pattern", "")
+    fixed = "enum" in option or (pattern[:1] == "^" and pattern[-1:] == "$")
+    return option.get("type") == "integer" or (option.get("type") == "string" and fixed)
+
+
+def _is_an_amount(option: schemas.Schema) -> bool:
+    if option.get("type") != "integer":
+        return False
+    bounds = [option.get("minimum", -1), option.get("exclusiveMinimum", -1)]
+    # In draft 4, exclusiveMinimum is a flag and no bound.
+    numbers = [bound for bound in bounds if not isinstance(bound, bool)]
+    return bool(max(*numbers, min(option.get("enum", [-1]))) >= 0)
 
 
 _TOP_LEVEL = {
     *("type", "properties", "required", "additionalProperties", "title", "description"),
     *("$schema", "$defs", "allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
     *("dependentRequired", "dependentSchemas", "minProperties", "maxProperties", "examples"),
+    "definitions",
 }
 
 
@@ -117,6 +104,58 @@ class Tool(Signature):
         return self.promise == "can_be_asked" or (
             isinstance(self.adapter, Rest) and self.adapter.ask is not None
         )
+
+    @field_validator("arguments")
+    @classmethod
+    def _can_be_applied(cls, schema: dict[str, Any]) -> dict[str, Any]:
+        try:
+            jsonschema_rs.validator_for(schema, offline=True)
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            problem = f"is not a JSON Schema: {str(error).splitlines()[0]}"
+            raise ValueError(schemas.explain_references(schema) or problem) from None
+        return schema
+
+    @model_validator(mode="after")
+    def _limits_are_exact(self) -> Self:
+        self._check_key(self.partition_by, "partition_by")
+        for name, limit in self.limits.items():
+            if limit.per not in (None, self.partition_by):
+                if self.partition_by != "tenant":
+                    raise ValueError(
+                        f"limits.{name}.per differs from partition_by, so no one task would see "
+                        "all its calls: make them equal, or set partition_by: tenant"
+                    )
+                self._check_key(limit.per or "", f"limits.{name}.per")
+            if limit.sum is not None:
+                options = self._required(limit.sum, f"limits.{name}.sum")
+                if not all(map(_is_an_amount, options)):
+                    raise ValueError(
+                        f"limits.{name}.sum must name an integer argument with a minimum of 0 or "
+                        "more, or a negative amount could make room under the limit"
+                    )
+        return self
+
+    def _required(self, argument: str, place: str) -> list[schemas.Schema]:
+        if argument not in self.arguments["required"]:
+            raise ValueError(f"{place} must name a required argument")
+        options = schemas.alternatives(self.arguments["properties"][argument], self.arguments)
+        if any(map(schemas.is_null, options)):
+            raise ValueError(
+                f"{place} names {argument}, which may be null, so a call could leave it out and "
+                "pass the limit: take null out of its schema"
+            )
+        return options
+
+    def _check_key(self, key: str, place: str) -> None:
+        if key in _BUILT_IN_KEYS:
+            return
+        options = self._required(key, place)
+        one_type = len({option.get("type") for option in options}) == 1
+        if not (one_type and all(map(_has_one_spelling, options))):
+            raise ValueError(
+                f"{place} needs an argument with one spelling for each value: "
+                "an integer, an enum of strings, or a string with a pattern from ^ to $"
+            )
 
     @model_validator(mode="after")
     def _promise_fits_adapter(self) -> Self:

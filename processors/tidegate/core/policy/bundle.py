@@ -1,6 +1,6 @@
 """Everything that verdicts depend on, as one document that is kept by its hash."""
 
-from typing import Self
+from typing import Literal, Self
 
 from tidegate.core.desk import AttributeType, Desk
 from tidegate.core.desk.base import Section
@@ -8,9 +8,13 @@ from tidegate.core.desk.tools import Signature
 
 
 class Bundle(Section):
-    """`files` holds the Cedar text by file name."""
+    """`files` holds the Cedar text by file name.
 
-    format: int = 1
+    `format` says how the tools' schemas are read, so that a verdict in history is derived again
+    as it was made. Format 1 follows no `$ref` and reads no union, not even one with null.
+    """
+
+    format: Literal[1, 2] = 1
     version: int
     files: dict[str, str]
     tools: dict[str, Signature]
@@ -24,6 +28,7 @@ class Bundle(Section):
             for name, tool in sorted(desk.tools.items())
         }
         return cls(
+            format=2,
             version=desk.policy.version,
             files=dict(sorted(files.items())),
             tools=tools,

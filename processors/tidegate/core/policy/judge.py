@@ -10,9 +10,10 @@ import jsonschema_rs
 from tidegate.core.desk import Desk
 from tidegate.core.desk.base import IDENTIFIER
 from tidegate.core.policy import limits
+from tidegate.core.policy.arguments import Arguments
 from tidegate.core.policy.bundle import Bundle
 from tidegate.core.policy.rules import Rules
-from tidegate.core.policy.schema import has_type, visible_arguments
+from tidegate.core.policy.schema import has_type
 from tidegate.events import keys
 from tidegate.events.approvals import Rule
 from tidegate.events.audit import Facts, PolicyRecord
@@ -43,15 +44,21 @@ def _deny(code: str, message: str, *rules: str) -> Judgement:
 class Policy:
     """A validated bundle. A bad rule raises `InputError` with its file and line."""
 
-    def __init__(self, text: str) -> None:
-        """`text` is a `Bundle` as JSON, as the `policies` topic holds it."""
+    def __init__(self, text: str, *, strict: bool = False) -> None:
+        """`text` is a `Bundle` as JSON, as the `policies` topic holds it.
+
+        `strict` also refuses a rule that cannot do what it says. History is read without it.
+        """
         self.bundle = Bundle.model_validate_json(text)
         self.version = self.bundle.version
         self.hash = hashlib.sha256(text.encode()).hexdigest()
         self.record = PolicyRecord(hash=self.hash, bundle=text)
-        self._rules = Rules(self.bundle)
         tools = self.bundle.tools
-        self._visible = {name: set(visible_arguments(tool)) for name, tool in tools.items()}
+        self._arguments = {name: Arguments(tools[name], self.bundle.format) for name in tools}
+        self._rules = Rules(self.bundle, self._arguments, strict=strict)
+        # By tool: the arguments that a verdict depends on, and those that audit holds in clear.
+        self.needed = {name: self._rules.reads[name] | tools[name].counted_by for name in tools}
+        self.recorded = {name: self._arguments[name].recorded(self.needed[name]) for name in tools}
         self._validators = {
             name: jsonschema_rs.validator_for(
                 tool.arguments, mask="the value", validate_formats=True, offline=True
@@ -61,7 +68,7 @@ class Policy:
 
     @classmethod
     def of(cls, desk: Desk, files: dict[str, str]) -> Self:
-        return cls(Bundle.of(desk, files).model_dump_json())
+        return cls(Bundle.of(desk, files).model_dump_json(), strict=True)
 
     def facts(
         self,
@@ -78,9 +85,9 @@ class Policy:
         if invalid := self._check_arguments(tool, arguments):
             shown = {"*": keys.text_digest(request_key, arguments)}
         else:
-            visible = self._visible[tool]
+            recorded = self.recorded[tool]
             shown = {
-                name: value if name in visible else keys.text_digest(request_key, value)
+                name: value if name in recorded else keys.text_digest(request_key, value)
                 for name, value in arguments.items()
             }
         return Facts(
@@ -158,9 +165,8 @@ class Policy:
         who = facts.proposer or facts.requester
         if problem := self._mistyped(who):
             return _deny("invalid_principal", problem)
-        visible = self._visible[facts.tool]
         context = {
-            "args": {name: value for name, value in facts.arguments.items() if name in visible},
+            "args": self._arguments[facts.tool].for_rules(facts.arguments, self.needed[facts.tool]),
             "totals": {
                 counter.limit: facts.totals.get(counter.limit, 0) + counter.amount
                 for counter in self.counters(facts)

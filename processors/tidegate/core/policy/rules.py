@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 import cedarpy
 import orjson
 
+from tidegate.core.policy.arguments import Arguments
 from tidegate.core.policy.bundle import Bundle
-from tidegate.core.policy.schema import cedar_schema
+from tidegate.core.policy.names import may_cover, nodes, survey
+from tidegate.core.policy.schema import Vocabulary
 from tidegate.errors import InputError
 from tidegate.events.approvals import Rule
 from tidegate.events.base import Identity
@@ -40,18 +42,22 @@ class Matches(NamedTuple):
 
 
 class Rules:
-    def __init__(self, bundle: Bundle) -> None:
+    """`reads` gives, by tool, the arguments that some rule reads."""
+
+    def __init__(self, bundle: Bundle, arguments: dict[str, Arguments], *, strict: bool) -> None:
+        self.reads: dict[str, set[str]] = {tool: set() for tool in bundle.tools}
         self.risks: dict[str, Rule] = {}
         self.messages: dict[str, str] = {}
         self._forbids: set[str] = set()
-        schemas = {
-            risk: json.dumps(cedar_schema(bundle, with_origin=risk)) for risk in (False, True)
+        self._strict = strict
+        self._vocabularies = {
+            risk: Vocabulary(bundle, arguments, with_origin=risk) for risk in (False, True)
         }
         parsed: dict[str, Any] = {}
         for file, text in bundle.files.items():
             for line, statement in _statements(text):
                 try:
-                    name, rule = self._parse(statement, schemas)
+                    name, rule = self._parse(statement)
                     if name in parsed:
                         raise ValueError(f'another rule has @id("{name}")')
                 except ValueError as error:
@@ -61,10 +67,10 @@ class Rules:
         self._parsed = parsed
         self._set_for = lru_cache(_MOST_ACTIONS)(self._slice)
         self.literals = sorted(
-            {node["Value"] for node in _nodes(parsed) if isinstance(node.get("Value"), str)}
+            {node["Value"] for node in nodes(parsed) if isinstance(node.get("Value"), str)}
         )
 
-    def _parse(self, statement: str, schemas: dict[bool, str]) -> tuple[str, dict[str, Any]]:
+    def _parse(self, statement: str) -> tuple[str, dict[str, Any]]:
         found = json.loads(cedarpy.policies_to_json_str(statement))["staticPolicies"]
         if not found:
             raise ValueError("templates are not supported")
@@ -77,10 +83,14 @@ class Rules:
         risk = "ask" in notes
         if not risk and _reads_origin(rule):
             raise ValueError("only a rule with @ask may read context.origin")
-        if errors := cedarpy.validate_policies(statement, schemas[risk]).errors:
+        vocabulary = self._vocabularies[risk]
+        surveyed = survey(rule, vocabulary)
+        if self._strict and surveyed.problem:
+            raise ValueError(f"rule {name}: {surveyed.problem}")
+        for tool, names in surveyed.reads.items():
+            self.reads[tool] |= names
+        if errors := cedarpy.validate_policies(statement, vocabulary.cedar_schema).errors:
             problem = re.sub(r"^for policy `\w+`, ", "", errors[0].error)
-            if "`args." in problem and "not found" in problem:
-                problem += " (rules cannot read free text: give it a pattern, enum or format)"
             raise ValueError(f"rule {name}: {problem}")
         if notes.get("message"):
             self.messages[name] = notes["message"]
@@ -94,7 +104,7 @@ class Rules:
 
     def _slice(self, action: str) -> cedarpy.PolicySet:
         """Cedar pays for every rule in a set, even one whose scope names other actions."""
-        rules = {name: rule for name, rule in self._parsed.items() if _may_cover(rule, action)}
+        rules = {name: rule for name, rule in self._parsed.items() if may_cover(rule, action)}
         return cedarpy.PolicySet.from_json_str(
             json.dumps({"staticPolicies": rules, "templates": {}, "templateLinks": []})
         )
@@ -136,13 +146,6 @@ def _parsed_entities(text: str) -> cedarpy.Entities | str:
         return text  # The evaluation then reports the error, which denies.
 
 
-def _may_cover(rule: dict[str, Any], action: str) -> bool:
-    """Actions have no parents, so a scope that names some covers no other."""
-    scope = rule["action"]
-    named = [scope["entity"]] if "entity" in scope else scope.get("entities")
-    return named is None or any(each["id"] == action for each in named)
-
-
 def _risk_rule(name: str, effect: str, notes: dict[str, Any]) -> Rule:
     roles = (notes["ask"] or "").replace(",", " ").split()
     if effect != "forbid" or not roles:
@@ -170,17 +173,9 @@ def _statements(text: str) -> Iterator[tuple[int, str]]:
         yield text.count("\n", 0, start) + 1, text[start:]
 
 
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(tree, dict):
-        yield tree
-    if isinstance(tree, dict | list):
-        for child in tree.values() if isinstance(tree, dict) else tree:
-            yield from _nodes(child)
-
-
 def _reads_origin(rule: dict[str, Any]) -> bool:
     """The schema alone would let `context has origin` through, as a test that is never true."""
     return any(
         node.get("left") == {"Var": "context"} and node.get("attr") in ("origin", ["origin"])
-        for node in _nodes(rule["conditions"])
+        for node in nodes(rule["conditions"])
     )
