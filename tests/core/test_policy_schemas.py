@@ -2,12 +2,15 @@
 
 import datetime
 import enum
+import json
 from typing import Annotated, Literal
 
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from tests.support.policies import facts_of, forbid, policy_for, tool, verdict
+from tidegate.console import views
+from tidegate.core.desk import Desk
 from tidegate.core.desk.schemas import argument_schema
 from tidegate.errors import InputError
 
@@ -214,3 +217,8 @@ def test_a_union_that_could_dodge_a_limit_is_refused(schema, settings, cause):
     limits = {"paid": {"window": "1d"} | settings}
     with pytest.raises(ValidationError, match=cause):
         paying("true", with_x(schema), partition_by="tenant", limits=limits)
+
+
+def test_the_consoles_template_follows_references():
+    (shown,) = views.tools(Desk(tools={"pay": tool(with_x({"$ref": "#/$defs/m"}))}))
+    assert json.loads(shown["template"]) == {"x": 0}

@@ -8,6 +8,7 @@ from tidegate.audit.timeline import describe, in_order
 from tidegate.console.board import Trail
 from tidegate.console.viewer import Viewer
 from tidegate.core.desk import Desk
+from tidegate.core.desk.schemas import argument_schema
 from tidegate.events import Approval, AuditRecord, Call
 from tidegate.events.audit import AnyEntry, ApprovalEntry, read_entry
 
@@ -41,11 +42,11 @@ def _line(text: str) -> str:
 def tools(desk: Desk) -> list[Json]:
     """Each tool, with its required arguments as JSON to fill in."""
 
-    def blank(schema: Any) -> Any:
-        return _BLANKS.get(str(schema.get("type"))) if isinstance(schema, dict) else None
+    def blank(schema: Json, name: str) -> Any:
+        return _BLANKS.get(argument_schema(schema, name).get("type", ""))
 
     def template(schema: Json) -> str:
-        return _text({name: blank(schema["properties"][name]) for name in schema["required"]}, 2)
+        return _text({name: blank(schema, name) for name in schema["required"]}, 2)
 
     return [
         {"name": name, "description": tool.description, "template": template(tool.arguments)}
