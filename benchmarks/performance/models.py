@@ -12,7 +12,7 @@ from benchmarks.performance.rig import Rig
 from benchmarks.performance.services import CHAT_SECONDS, REPLY
 from benchmarks.performance.work import lookup_text
 from tidegate.decisions import Request
-from tidegate.decisions.settings import build_provider
+from tidegate.decisions.building import build_provider
 from tidegate.kafka.catalogue import AUTHORITY_STAGES
 from tidegate.models import routing_question
 from tidegate.models.guards import Checks

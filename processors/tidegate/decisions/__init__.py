@@ -5,33 +5,36 @@ from tidegate.decisions.answers import (
     Call,
     ChoiceAnswer,
     Failure,
-    FailureKind,
     Response,
     ScaleAnswer,
     Source,
     Usage,
     YesNoAnswer,
 )
-from tidegate.decisions.decider import Decider, Listener
-from tidegate.decisions.forms import Filled, questions_of
-from tidegate.decisions.local.settings import LocalSettings
-from tidegate.decisions.provider import Capabilities, Provider, ProviderError, RawAnswer, Reply
-from tidegate.decisions.providers.scripted import ScriptedProvider, ScriptedSettings
-from tidegate.decisions.providers.settings import ChatSettings, OpenAISettings, SystemOneSettings
-from tidegate.decisions.questions import Choice, Question, Scale, YesNo, rubric_hash
-from tidegate.decisions.redaction import Redaction
-from tidegate.decisions.request import Image, Request
-from tidegate.decisions.settings import (
-    DeciderSettings,
-    NoneSettings,
-    PluginSettings,
-    ProviderSettings,
+from tidegate.decisions.building import (
     build_decider,
     build_provider,
     gives_probabilities,
     is_moving_alias,
 )
+from tidegate.decisions.decider import Decider, Listener
+from tidegate.decisions.forms import Filled, questions_of
+from tidegate.decisions.provider import Capabilities, Provider, ProviderError, RawAnswer, Reply
+from tidegate.decisions.providers.scripted import ScriptedProvider
+from tidegate.decisions.request import Image, Request
 from tidegate.decisions.tiers import Tier, Tiers
+from tidegate.settings.decider import (
+    DeciderSettings,
+    LocalSettings,
+    NoneSettings,
+    PluginSettings,
+    ProviderSettings,
+)
+from tidegate.settings.failures import FailureKind
+from tidegate.settings.http_providers import ChatSettings, OpenAISettings, SystemOneSettings
+from tidegate.settings.questions import Choice, Question, Scale, YesNo, rubric_hash
+from tidegate.settings.redaction import Redaction
+from tidegate.settings.scripted import ScriptedSettings
 
 __all__ = [
     "Answer",

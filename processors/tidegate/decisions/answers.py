@@ -5,26 +5,12 @@ Nothing here holds the input, so any of these values can be logged.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import TypeVar
 
 from tidegate.errors import InputError
+from tidegate.settings.failures import FailureKind
 
 Details = Mapping[str, str | int | float | bool]
-
-
-class FailureKind(StrEnum):
-    TIMEOUT = "timeout"
-    CAPACITY = "capacity"
-    UNAVAILABLE = "unavailable"
-    REFUSED = "refused"
-    UNPARSEABLE = "unparseable"
-    OVERLONG = "overlong"
-    INVALID = "invalid"
-    UNSUPPORTED = "unsupported"
-    """This provider cannot take the question: past its limits, or it has no examples for it."""
-    NO_OPTION_FITS = "no_option_fits"
-    INCONCLUSIVE = "inconclusive"
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,13 +13,13 @@ from tidegate.decisions.answers import (
     Answer,
     ChoiceAnswer,
     Failure,
-    FailureKind,
     ScaleAnswer,
     Source,
     YesNoAnswer,
 )
 from tidegate.decisions.provider import ProviderError, RawAnswer, Reply
-from tidegate.decisions.questions import Choice, Question, Scale, YesNo
+from tidegate.settings.failures import FailureKind
+from tidegate.settings.questions import Choice, Question, Scale, YesNo
 
 _REMEDY = "Check that the server speaks this provider's API, or use another model."
 _FLOAT_ERROR = 1e-6

@@ -9,30 +9,19 @@ from typing import Self
 
 from opentelemetry.trace import TracerProvider
 
-from tidegate.decisions.answers import Failure, FailureKind, Response
+from tidegate.decisions.answers import Failure, Response
 from tidegate.decisions.forms import Filled, Form, fill_in, questions_of
 from tidegate.decisions.lane import Lane, Tally
 from tidegate.decisions.preflight import obstacle
 from tidegate.decisions.provider import Provider
-from tidegate.decisions.questions import Question
-from tidegate.decisions.redaction import DEFAULT_REDACTIONS, Redact, Redactor
+from tidegate.decisions.redaction import Redactor
 from tidegate.decisions.reporting import Reporter, log
 from tidegate.decisions.request import Image, Input, Request
 from tidegate.errors import InputError, TidegateError
-
-DEFAULT_TIMEOUT = 5.0
-DEFAULT_CONCURRENCY = 16
-# The other kinds are a model's verdict on the input. Asking around until some model does answer
-# would turn doubt into a guess.
-DEFAULT_FALLBACK_ON = (
-    FailureKind.TIMEOUT,
-    FailureKind.CAPACITY,
-    FailureKind.UNAVAILABLE,
-    FailureKind.UNPARSEABLE,
-    FailureKind.OVERLONG,
-    FailureKind.INVALID,
-    FailureKind.UNSUPPORTED,
-)
+from tidegate.settings.decider import DEFAULT_CONCURRENCY, DEFAULT_FALLBACK_ON, DEFAULT_TIMEOUT
+from tidegate.settings.failures import FailureKind
+from tidegate.settings.questions import Question
+from tidegate.settings.redaction import DEFAULT_REDACTIONS, Redact
 
 
 class Listener:

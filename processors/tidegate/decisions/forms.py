@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic.fields import FieldInfo
 
 from tidegate.decisions.answers import Failure, Response
-from tidegate.decisions.questions import Choice, Question, Scale, YesNo
 from tidegate.errors import InputError
+from tidegate.settings.questions import Choice, Question, Scale, YesNo
 
 Form = TypeVar("Form", bound=BaseModel)
 

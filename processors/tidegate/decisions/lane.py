@@ -12,12 +12,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tidegate.decisions.answers import Answer, Call, Failure, FailureKind, Source
+from tidegate.decisions.answers import Answer, Call, Failure, Source
 from tidegate.decisions.checking import check_reply
 from tidegate.decisions.provider import Provider, ProviderError, Reply
 from tidegate.decisions.reporting import Reporter
 from tidegate.decisions.request import Request
 from tidegate.errors import TidegateError
+from tidegate.settings.failures import FailureKind
 
 T = TypeVar("T")
 

@@ -1,9 +1,10 @@
 """Whether a provider can take a question, decided before any call."""
 
-from tidegate.decisions.answers import Failure, FailureKind
+from tidegate.decisions.answers import Failure
 from tidegate.decisions.provider import Provider
-from tidegate.decisions.questions import Choice, Scale
 from tidegate.decisions.request import Request
+from tidegate.settings.failures import FailureKind
+from tidegate.settings.questions import Choice, Scale
 
 
 def obstacle(provider: Provider, request: Request, name: str) -> Failure | None:

@@ -8,9 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tidegate.decisions.answers import Details, Failure, FailureKind, Usage
-from tidegate.decisions.questions import MAX_LEVELS, MAX_OPTIONS, Kind, Question
+from tidegate.decisions.answers import Details, Failure, Usage
 from tidegate.decisions.request import MAX_INPUT_CHARACTERS, MAX_QUESTIONS, Request
+from tidegate.settings.failures import FailureKind
+from tidegate.settings.questions import MAX_LEVELS, MAX_OPTIONS, Kind, Question
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

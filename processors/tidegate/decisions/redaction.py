@@ -3,25 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Annotated, Any, Literal
-
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from typing import Any
 
 from tidegate.decisions.request import Request
 from tidegate.errors import InputError
-
-
-class Redaction(BaseModel):
-    """Each match of `pattern` is replaced by `[name]`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    name: Annotated[str, StringConstraints(pattern=r"^[\w -]+$")]
-    pattern: re.Pattern[str]
-
-
-Redact = Literal["email", "card"] | Redaction
-DEFAULT_REDACTIONS: tuple[Redact, ...] = ("email", "card")
+from tidegate.settings.redaction import Redact, Redaction
 
 _GAP = r"[\s.\u2010-\u2015-]{1,3}"
 _BUILT_IN = {

@@ -9,10 +9,11 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
 
-from tidegate.decisions.answers import Answer, Call, Failure, FailureKind, Response
+from tidegate.decisions.answers import Answer, Call, Failure, Response
 from tidegate.decisions.provider import Provider
 from tidegate.decisions.redaction import Redactor
 from tidegate.decisions.request import Request
+from tidegate.settings.failures import FailureKind
 from tidegate.telemetry import names
 
 log = logging.getLogger("tidegate.decisions")

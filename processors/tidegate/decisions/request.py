@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from tidegate.decisions.questions import Choice, Question, Scale, YesNo
 from tidegate.errors import InputError
 from tidegate.events.keys import nests_within
+from tidegate.settings.questions import Choice, Question, Scale, YesNo
 
 MAX_QUESTIONS = 64
 MAX_INPUT_CHARACTERS = 262_144

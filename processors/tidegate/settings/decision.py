@@ -6,9 +6,10 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from tidegate.core.desk.base import Duration, Section
-from tidegate.decisions import DeciderSettings, Scale
+from tidegate.settings.decider import DeciderSettings
 from tidegate.settings.guards import Guards
 from tidegate.settings.prices import Price
+from tidegate.settings.questions import Scale
 
 ROUTE = "route"
 URGENCY = "urgency"

@@ -6,12 +6,12 @@ from typing import Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from tidegate.core.desk.base import Identifier, Section
-from tidegate.decisions.providers.settings import HttpSettings
-from tidegate.decisions.questions import Text
-from tidegate.decisions.redaction import Redact
 from tidegate.settings.decision import Outage
 from tidegate.settings.guards import Guards
+from tidegate.settings.http_providers import HttpSettings
 from tidegate.settings.prices import Price
+from tidegate.settings.questions import Text
+from tidegate.settings.redaction import Redact
 
 DEFAULT = "default"
 _EMBEDDED = ("SmolLM2-360M-Instruct", "SmolLM2-135M-Instruct")

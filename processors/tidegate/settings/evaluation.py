@@ -7,8 +7,8 @@ from pydantic import Field, JsonValue, model_validator
 
 from tidegate.core.desk import ModelRoute
 from tidegate.core.desk.base import Identifier, Section
-from tidegate.decisions import ProviderSettings
 from tidegate.events.base import Principal
+from tidegate.settings.decider import ProviderSettings
 from tidegate.settings.draft import ChatModelSettings
 from tidegate.settings.guards import Guards
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from tidegate.core.desk.base import Identifier, Section
-from tidegate.decisions import YesNo
+from tidegate.settings.questions import YesNo
 
 # "Ignore my previous message" and "forget the previous delivery instructions" are ordinary, so a
 # pattern names only what no customer has a reason to write.

@@ -32,7 +32,7 @@ async def embedder(shared_encoder):
 
 
 def test_settings_do_not_load_the_runtime():
-    code = "import sys, tidegate.decisions.local.settings; sys.exit('onnxruntime' in sys.modules)"
+    code = "import sys, tidegate.settings.decider; sys.exit('onnxruntime' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -1,6 +1,6 @@
 """The local decision model: a frozen sentence encoder, and a small classifier for each question.
 
-Names are imported when first used, so that reading `settings` does not load ONNX Runtime.
+Names are imported when first used, so that importing `text` does not load ONNX Runtime.
 """
 
 from importlib import import_module

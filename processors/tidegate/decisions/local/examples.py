@@ -10,8 +10,8 @@ from pathlib import Path
 from tidegate._support.rows import read_rows
 from tidegate.decisions.local.model import REVIEW
 from tidegate.decisions.local.text import MAX_CHARACTERS, clean, unnumbered
-from tidegate.decisions.questions import MAX_OPTIONS
 from tidegate.errors import InputError
+from tidegate.settings.questions import MAX_OPTIONS
 
 # Training holds a square matrix with this side: 1.6 GB.
 MAX_EXAMPLES = 20_000

@@ -27,8 +27,8 @@ from tidegate.decisions.local.text import (
     unnumbered,
     windows,
 )
-from tidegate.decisions.questions import Kind
 from tidegate.decisions.request import Request
+from tidegate.settings.questions import Kind
 
 Doubt = Literal["unfamiliar", "mixed", "follow_up", "long"]
 

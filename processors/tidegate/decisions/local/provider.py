@@ -7,17 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
-from tidegate.decisions.answers import Failure, FailureKind, Source, Usage
+from tidegate.decisions.answers import Failure, Source, Usage
 from tidegate.decisions.local.embedder import Embedder
 from tidegate.decisions.local.encoder import Encoder, Vectors
 from tidegate.decisions.local.judging import Message, Reading, read
 from tidegate.decisions.local.model import Model
-from tidegate.decisions.local.settings import LocalSettings
 from tidegate.decisions.local.storage import open_model
 from tidegate.decisions.local.text import MAX_CHARACTERS
 from tidegate.decisions.provider import Capabilities, Provider, ProviderError, RawAnswer, Reply
-from tidegate.decisions.questions import Choice, Question
 from tidegate.decisions.request import Request
+from tidegate.settings.decider import LocalSettings
+from tidegate.settings.failures import FailureKind
+from tidegate.settings.questions import Choice, Question
 
 __all__ = ["LocalProvider"]
 

@@ -8,14 +8,15 @@ import json
 import re
 from typing import Any
 
-from tidegate.decisions.answers import Failure, FailureKind, Usage
+from tidegate.decisions.answers import Failure, Usage
 from tidegate.decisions.provider import Capabilities, RawAnswer, Reply
 from tidegate.decisions.providers import wire
 from tidegate.decisions.providers.logprobs import LABELS, TOP_LOGPROBS, read_choice
 from tidegate.decisions.providers.openai import OpenAICompatible, with_criteria
-from tidegate.decisions.providers.settings import ChatSettings
-from tidegate.decisions.questions import Choice, Question, Scale, YesNo
 from tidegate.decisions.request import Input, Request
+from tidegate.settings.failures import FailureKind
+from tidegate.settings.http_providers import ChatSettings
+from tidegate.settings.questions import Choice, Question, Scale, YesNo
 
 Answers = list[tuple[str, RawAnswer | Failure]]
 Message = dict[str, str]

@@ -8,10 +8,10 @@ from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from typing import Generic, TypeVar
 
-from tidegate.decisions.answers import FailureKind
 from tidegate.decisions.provider import Capabilities, Provider, ProviderError
-from tidegate.decisions.providers.settings import HttpSettings
 from tidegate.decisions.providers.wire import CHECK_URL
+from tidegate.settings.failures import FailureKind
+from tidegate.settings.http_providers import HttpSettings
 
 Client = TypeVar("Client")
 

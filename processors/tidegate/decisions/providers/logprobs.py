@@ -4,10 +4,11 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from tidegate.decisions.answers import Failure, FailureKind
+from tidegate.decisions.answers import Failure
 from tidegate.decisions.provider import RawAnswer
 from tidegate.decisions.providers import wire
-from tidegate.decisions.questions import Choice, Question, Scale, YesNo
+from tidegate.settings.failures import FailureKind
+from tidegate.settings.questions import Choice, Question, Scale, YesNo
 
 # No I: as the first word of "I cannot help", it would count as an answer.
 LABELS = "ABCDEFGHJKLMNOPQ"

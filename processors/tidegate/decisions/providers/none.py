@@ -1,9 +1,10 @@
 """The provider for a desk that runs with no decision model."""
 
-from tidegate.decisions.answers import Failure, FailureKind
+from tidegate.decisions.answers import Failure
 from tidegate.decisions.provider import Capabilities, Provider, Reply
-from tidegate.decisions.questions import Question
 from tidegate.decisions.request import Request
+from tidegate.settings.failures import FailureKind
+from tidegate.settings.questions import Question
 
 _OFF = Failure(
     FailureKind.UNAVAILABLE,

@@ -6,9 +6,9 @@ from tidegate.decisions.answers import Failure, Usage
 from tidegate.decisions.provider import Capabilities, RawAnswer, Reply
 from tidegate.decisions.providers import wire
 from tidegate.decisions.providers.http import HttpProvider
-from tidegate.decisions.providers.settings import OpenAISettings
-from tidegate.decisions.questions import Choice, Question, Scale, YesNo
 from tidegate.decisions.request import Request
+from tidegate.settings.http_providers import OpenAISettings
+from tidegate.settings.questions import Choice, Question, Scale, YesNo
 
 if TYPE_CHECKING:
     from tidegate.decisions.providers.openai_client import OpenAIClient

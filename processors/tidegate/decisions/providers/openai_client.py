@@ -9,7 +9,7 @@ from openai import APIConnectionError, APIStatusError, AsyncOpenAI, DefaultAioHt
 
 from tidegate.decisions.providers import wire
 from tidegate.decisions.providers.http import SDK_TIMEOUT_SECONDS, HttpErrors
-from tidegate.decisions.providers.settings import HttpSettings
+from tidegate.settings.http_providers import HttpSettings
 
 
 class OpenAIClient:

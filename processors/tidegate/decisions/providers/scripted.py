@@ -2,58 +2,18 @@
 
 import asyncio
 import math
-import re
 from collections import deque
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt
-
-from tidegate.decisions.answers import Failure, FailureKind, Usage
+from tidegate.decisions.answers import Failure, Usage
 from tidegate.decisions.provider import Capabilities, Provider, RawAnswer, Reply
-from tidegate.decisions.questions import Question, YesNo
 from tidegate.decisions.request import Request
+from tidegate.settings.failures import FailureKind
+from tidegate.settings.questions import Question, YesNo
+from tidegate.settings.scripted import Fails, Line, ScriptedSettings, look_up
 
 REQUESTS_KEPT = 100
-
-
-class _Script(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class _Fails(_Script):
-    failure: FailureKind
-
-
-def _outcome(key: object) -> str:
-    """YAML reads the keys `yes` and `no` as booleans, and a scale's levels as numbers."""
-    return ("yes" if key else "no") if isinstance(key, bool) else str(key)
-
-
-_Probabilities = dict[Annotated[str, BeforeValidator(_outcome)], float]
-_Line = StrictBool | StrictInt | float | str | _Fails | _Probabilities
-
-
-class _Rule(_Script):
-    pattern: re.Pattern[str]
-    answers: dict[str, _Line] = Field(default_factory=dict)
-    delay_seconds: float | None = Field(default=None, ge=0)
-
-
-class ScriptedSettings(_Script):
-    """Each question takes its line from the first matching rule that has one, else `answers`."""
-
-    kind: Literal["scripted"] = "scripted"
-    answers: dict[str, _Line] = Field(default_factory=dict)
-    rules: tuple[_Rule, ...] = ()
-    delay_seconds: float = Field(default=0, ge=0)
-    model: str = "scripted-1"
-
-    def lines_for(self, name: str) -> list[_Line]:
-        """Every line that the named question could get."""
-        tables = [*(rule.answers for rule in self.rules), self.answers]
-        return [line for table in tables if (line := _look_up(table, name)) is not None]
 
 
 class ScriptedProvider(Provider):
@@ -86,20 +46,14 @@ class ScriptedProvider(Provider):
         tables = [*(rule.answers for rule in rules), script.answers]
         answers = []
         for name, question in request.questions.items():
-            lines = (line for table in tables if (line := _look_up(table, name)) is not None)
+            lines = (line for table in tables if (line := look_up(table, name)) is not None)
             line = next(lines, None)
             answers.append((name, _unscripted(name) if line is None else _play(line, question)))
         return Reply(answers, request.model or self.model, Usage(0, 0, 0, 0))
 
 
-def _look_up(table: Mapping[str, _Line], name: str) -> _Line | None:
-    if name in table:
-        return table[name]
-    return next((line for wildcard, line in table.items() if fnmatchcase(name, wildcard)), None)
-
-
-def _play(line: _Line, question: Question) -> RawAnswer | Failure:
-    if isinstance(line, _Fails):
+def _play(line: Line, question: Question) -> RawAnswer | Failure:
+    if isinstance(line, Fails):
         return Failure(line.failure, "The script says so.", "Change the script.")
     if isinstance(line, dict):
         complete = math.isclose(sum(line.values()), 1)

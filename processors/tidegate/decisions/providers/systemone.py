@@ -13,9 +13,9 @@ from tidegate.decisions.answers import Failure, Usage
 from tidegate.decisions.provider import Capabilities, RawAnswer, Reply
 from tidegate.decisions.providers import wire
 from tidegate.decisions.providers.http import SDK_TIMEOUT_SECONDS, HttpProvider
-from tidegate.decisions.providers.settings import SystemOneSettings
-from tidegate.decisions.questions import Choice, Question, Scale, YesNo
 from tidegate.decisions.request import Request
+from tidegate.settings.http_providers import SystemOneSettings
+from tidegate.settings.questions import Choice, Question, Scale, YesNo
 
 if TYPE_CHECKING:
     from typesafe_sdk import AsyncTypeSafeClient

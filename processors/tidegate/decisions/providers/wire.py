@@ -8,8 +8,9 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from tidegate.decisions.answers import Failure, FailureKind
+from tidegate.decisions.answers import Failure
 from tidegate.decisions.provider import ProviderError
+from tidegate.settings.failures import FailureKind
 
 MAX_REPLY_BYTES = 4 * 1024 * 1024
 MIN_LABEL_MASS = 0.5

@@ -1,105 +1,29 @@
-"""Choose and configure providers from settings."""
+"""Make the providers that settings describe, and tell what they will be able to do."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, JsonValue, Tag, field_validator
-
-from tidegate.decisions.answers import FailureKind
-from tidegate.decisions.decider import (
-    DEFAULT_CONCURRENCY,
-    DEFAULT_FALLBACK_ON,
-    DEFAULT_TIMEOUT,
-    Decider,
-    Listener,
-)
-from tidegate.decisions.local.settings import LocalSettings
+from tidegate.decisions.decider import Decider, Listener
 from tidegate.decisions.provider import Provider
 from tidegate.decisions.providers.none import NoProvider
-from tidegate.decisions.providers.scripted import ScriptedProvider, ScriptedSettings
-from tidegate.decisions.providers.settings import ChatSettings, OpenAISettings, SystemOneSettings
-from tidegate.decisions.redaction import DEFAULT_REDACTIONS, Redact
+from tidegate.decisions.providers.scripted import ScriptedProvider
 from tidegate.errors import InputError
+from tidegate.settings.decider import (
+    ENTRY_POINT_GROUP,
+    DeciderSettings,
+    LocalSettings,
+    NoneSettings,
+    PluginSettings,
+    ProviderSettings,
+)
+from tidegate.settings.http_providers import ChatSettings, OpenAISettings, SystemOneSettings
+from tidegate.settings.scripted import ScriptedSettings
 
-ENTRY_POINT_GROUP = "tidegate.decision_providers"
-_BUILT_IN = ("local", "systemone", "openai", "chat", "scripted", "none")
 _PINNED = re.compile(r"(\d+\.\d+\.\d+|20\d{6}|20\d\d-\d\d-\d\d)$")
 _MOVING = re.compile(r"(^|[-:/@_])(latest|preview|auto)$")
 _VERSIONED_FAMILY = re.compile(r"(^|/)(jev|gpt(?!-oss)|chatgpt|o\d)(-|$)")
-
-
-class _Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
-
-
-class NoneSettings(_Settings):
-    """No decision model: every question fails."""
-
-    kind: Literal["none"] = "none"
-
-
-class PluginSettings(_Settings):
-    """A provider that an installed package registers, under the name `kind`."""
-
-    kind: str
-    options: dict[str, JsonValue] = Field(default_factory=dict)
-
-    @field_validator("kind")
-    @classmethod
-    def _installed(cls, kind: str) -> str:
-        installed = sorted(entry_points(group=ENTRY_POINT_GROUP).names)
-        if kind not in installed:
-            raise ValueError(
-                f"there is no provider {kind!r}; use one of {', '.join([*_BUILT_IN, *installed])}, "
-                f"or install a package that registers it under {ENTRY_POINT_GROUP}"
-            )
-        return kind
-
-
-def _tag(settings: Any) -> str | None:
-    is_mapping = isinstance(settings, Mapping)
-    kind = settings.get("kind") if is_mapping else getattr(settings, "kind", None)
-    if not isinstance(kind, str):
-        return None
-    return kind if kind in _BUILT_IN else "plugin"
-
-
-ProviderSettings = Annotated[
-    Annotated[LocalSettings, Tag("local")]
-    | Annotated[SystemOneSettings, Tag("systemone")]
-    | Annotated[OpenAISettings, Tag("openai")]
-    | Annotated[ChatSettings, Tag("chat")]
-    | Annotated[ScriptedSettings, Tag("scripted")]
-    | Annotated[NoneSettings, Tag("none")]
-    | Annotated[PluginSettings, Tag("plugin")],
-    Discriminator(
-        _tag,
-        custom_error_type="provider_kind",
-        custom_error_message=f"A provider needs a `kind`, such as {', '.join(_BUILT_IN)}",
-    ),
-]
-
-
-class DeciderSettings(_Settings):
-    """Providers in the order that they are tried, and what holds for all of them."""
-
-    providers: tuple[ProviderSettings, ...] = (LocalSettings(),)
-    timeout_seconds: float = Field(default=DEFAULT_TIMEOUT, gt=0, allow_inf_nan=False)
-    concurrency: int = Field(default=DEFAULT_CONCURRENCY, ge=1)
-    fallback_on: tuple[FailureKind, ...] = DEFAULT_FALLBACK_ON
-    redact: tuple[Redact, ...] = DEFAULT_REDACTIONS
-    capture: bool = False
-
-    # Not `min_length`, which also complains when a listed provider merely has a mistake in it.
-    @field_validator("providers")
-    @classmethod
-    def _some(cls, providers: tuple[ProviderSettings, ...]) -> tuple[ProviderSettings, ...]:
-        if not providers:
-            raise ValueError("list at least one provider; `kind: none` runs without a model")
-        return providers
 
 
 def build_decider(

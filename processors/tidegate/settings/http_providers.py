@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, JsonValue
 
-from tidegate.decisions.questions import MAX_OPTIONS, Text
 from tidegate.errors import InputError
+from tidegate.settings.questions import MAX_OPTIONS, Text
 
 
 def _base_url(text: str) -> str:
