@@ -1,7 +1,7 @@
 asyncapi: 3.0.0
 info:
   title: Tidegate
-  version: '1'
+  version: '2'
   description: The topics that programs outside Tidegate write and read. A value is JSON, Avro single-object
     encoding, or Avro in the Confluent registry's framing. In Avro, free-form values are JSON text. Read
     with isolation.level=read_committed.

@@ -1,6 +1,6 @@
 """The committed contract. After changing an event or a topic, run:
 
-tidegate schemas write schemas && tidegate schemas asyncapi > schemas/asyncapi.yaml
+python -m tests.events.keep_schemas
 """
 
 import json

@@ -12,6 +12,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerialize
 from confluent_kafka.serialization import SerializationContext
 from typer.testing import CliRunner
 
+from tests.events import grown
 from tests.support.intake import avro_long, envelope, take
 from tests.support.services import RegistryStandIn
 from tidegate.cli.schemas import app
@@ -20,6 +21,7 @@ from tidegate.core.stage import UnavailableError
 from tidegate.errors import InputError, TidegateError
 from tidegate.events import Envelope, Result
 from tidegate.events.avro import schema_of
+from tidegate.events.versions import KEPT_SCHEMAS, NEWEST
 from tidegate.kafka.registry import SchemaRegistry, build_codec
 from tidegate.settings import Settings
 
@@ -194,15 +196,15 @@ def test_logins(registry, tmp_path, monkeypatch):
         build_codec(basic)
     monkeypatch.setenv("REGISTRY_SECRET", "sésame")
     registry.authorization = "Basic " + base64.b64encode("desk:sésame".encode()).decode()
-    assert SchemaRegistry(basic).register(Result, "results") == 1
+    assert SchemaRegistry(basic).register(Result, 1, "results") == 1
 
     (tmp_path / "token").write_text("old\n")
     bearer = SchemaRegistry(settings_for(registry, token={"file": tmp_path / "token"}))
     registry.authorization = "Bearer new"
     with pytest.raises(UnavailableError, match="refuses the credentials"):
-        bearer.register(Result, "results")
+        bearer.register(Result, 1, "results")
     (tmp_path / "token").write_text("new\r\n")
-    assert bearer.register(Result, "results") == 1
+    assert bearer.register(Result, 1, "results") == 1
 
 
 def test_without_auto_register_work_waits_for_schemas_register(registry):
@@ -220,4 +222,37 @@ def test_without_auto_register_work_waits_for_schemas_register(registry):
 def test_an_incompatible_subject_is_named(registry):
     registry.outage = 409, {"error_code": 409, "message": "incompatible with an earlier schema"}
     with pytest.raises(TidegateError, match=r"tidegate\.results-value: 'incompatible"):
-        SchemaRegistry(settings_for(registry)).register(Result, "results")
+        SchemaRegistry(settings_for(registry)).register(Result, 1, "results")
+
+
+@pytest.mark.parametrize("place", ["Envelope", "Principal", "Turn"])
+def test_a_producers_schema_may_have_an_optional_field_more(registry, client, place):
+    text = json.dumps(schema_of(Envelope))
+    start = text.index('"fields": [', text.index(f'"name": "{place}"')) + len('"fields": [')
+    added = '{"name": "channel", "type": ["null", "string"], "default": null}, '
+    serialize = AvroSerializer(client, text[:start] + added + text[start:], conf=TOPIC_NAMES)
+
+    def sent(**more):
+        parts = {"Principal": {"id": "a"}, "Turn": {"role": "user", "text": "Hi"}, "Envelope": {}}
+        parts[place] |= more
+        datum = envelope(principal=parts["Principal"], history=[parts["Turn"]], **parts["Envelope"])
+        value = serialize(datum, SerializationContext("tidegate.requests", "value"))
+        return take(value, intake_for(registry))
+
+    admitted = sent().event
+    assert (admitted.requester.id, admitted.envelope.history[0].text) == ("a", "Hi")
+    letter = sent(channel="web")
+    assert (letter.topic, letter.event.reason.code) == ("dead-letters", "invalid_record")
+    assert "channel: Extra inputs" in letter.event.reason.message
+
+
+def test_the_registry_gets_only_the_version_that_is_written(registry):
+    result = grown.Result(**FIRST.model_dump(), colour="red")
+    value, _ = build_codec(settings_for(registry), 1).encode(result, "results")
+    (entry,) = registry.schemas
+    assert json.loads(entry["schema"]) == json.loads((KEPT_SCHEMAS / "1/Result.avsc").read_text())
+
+    moved_on = build_codec(settings_for(registry), NEWEST)
+    assert moved_on.decode(grown.Result, value) == grown.Result(**FIRST.model_dump())
+    assert moved_on.decode(grown.Result, moved_on.encode(result, "results")[0]) == result
+    assert len(registry.subjects["tidegate.results-value"]) == 2

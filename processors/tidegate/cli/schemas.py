@@ -9,8 +9,8 @@ import yaml
 
 from tidegate.cli.options import AsJson, Config
 from tidegate.errors import InputError
-from tidegate.events.avro import schema_of
 from tidegate.events.codec import PUBLIC_EVENTS
+from tidegate.events.versions import NEWEST, OLDEST, schema_in
 from tidegate.kafka.asyncapi import asyncapi
 from tidegate.kafka.catalogue import Topics
 from tidegate.kafka.registry import SchemaRegistry
@@ -20,15 +20,21 @@ app = typer.Typer(
     add_completion=False, no_args_is_help=True, help="The contract for programs in other languages."
 )
 
+Version = Annotated[int, typer.Option(min=OLDEST, max=NEWEST, help="The version of the events.")]
+
 
 @app.command()
-def write(directory: Annotated[Path, typer.Argument(help="It is made if need be.")]) -> None:
+def write(
+    directory: Annotated[Path, typer.Argument(help="It is made if need be.")],
+    version: Version = NEWEST,
+) -> None:
     """Write the Avro schema of each event that users write or read."""
     try:
         directory.mkdir(parents=True, exist_ok=True)
         for event in PUBLIC_EVENTS:
             path = directory / f"{event.__name__}.avsc"
-            path.write_text(json.dumps(schema_of(event), indent=2) + "\n", encoding="utf-8")
+            text = json.dumps(schema_in(event, version).document, indent=2)
+            path.write_text(text + "\n", encoding="utf-8")
             typer.echo(path)
     except OSError as error:
         raise InputError(f"Cannot write to {directory}: {error.strerror}.") from None
@@ -43,14 +49,18 @@ def print_asyncapi(config: Config = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
-def register(config: Config = None, as_json: AsJson = False) -> None:
-    """Register each users' topic's schema with the Schema Registry. It is safe to repeat."""
+def register(config: Config = None, version: Version = NEWEST, as_json: AsJson = False) -> None:
+    """Register each users' topic's schemas, up to a version. It is safe to repeat."""
     settings = load_settings(config)
     if settings.registry is None:
         raise InputError("No registry is set. Set registry.url, or TIDEGATE_REGISTRY__URL.")
     registry = SchemaRegistry(settings)
     for topic in Topics(settings):
         if event := topic.event_type:
-            subject, number = registry.subject(topic.name), registry.register(event, topic.name)
+            # Clients write the oldest version that holds a record, so each must be there.
+            *_, number = (
+                registry.register(event, each, topic.name) for each in range(OLDEST, version + 1)
+            )
+            subject = registry.subject(topic.name)
             row = {"subject": subject, "event": event.__name__, "id": number}
             typer.echo(json.dumps(row) if as_json else f"{subject}: {event.__name__}, id {number}")

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from tidegate.errors import InputError
 from tidegate.events import Command, Envelope, Principal
+from tidegate.events.avro import without_unknown_nulls
 
 Token = str | Callable[[], str]
 Payload = TypeVar("Payload", Envelope, Command, Principal)
@@ -23,7 +24,7 @@ def new_id() -> str:
 def checked(kind: type[Payload], given: Payload | Mapping[str, Any]) -> Payload:
     what = kind.__name__.lower()
     try:
-        payload = kind.model_validate(given)
+        payload = kind.model_validate(without_unknown_nulls(kind, given))
     except ValidationError as error:
         problems = "; ".join(
             f"{_place(problem['loc']) or what}: {problem['msg']}"

@@ -89,7 +89,7 @@ def _type(kind: Any, name: str, defined: set[Any]) -> Any:
     if kind is FreeForm:
         return "string"
     if origin is Literal:
-        symbols = [*arguments, UNRECOGNIZED]
+        symbols = [*(symbol for symbol in arguments if symbol != UNRECOGNIZED), UNRECOGNIZED]
         return {"type": "enum", "name": name, "symbols": symbols, "default": UNRECOGNIZED}
     if origin is list:
         return {"type": "array", "items": _type(arguments[0], name, defined)}
@@ -156,6 +156,26 @@ def from_avro(model: type[BaseModel], datum: Any) -> Any:
             elif kind is not FreeForm and value is not None:
                 from_avro(kind, value)
     return datum
+
+
+def without_unknown_nulls(model: type[BaseModel], document: Any) -> Any:
+    """Leave out each field that the model lacks and that is null, at any depth.
+
+    A producer's schema may have an optional field more than ours, and null says nothing. A field
+    with a value stays, for validation to refuse. Free-form values and maps are left as they are.
+    """
+    if not isinstance(document, dict):
+        return document
+    known = _fields(model)
+    kept = {name: value for name, value in document.items() if value is not None or name in known}
+    for name, kind in _nested(model):
+        if kind is FreeForm or name not in kept:
+            continue
+        if isinstance(kept[name], list):
+            kept[name] = [without_unknown_nulls(kind, item) for item in kept[name]]
+        else:
+            kept[name] = without_unknown_nulls(kind, kept[name])
+    return kept
 
 
 def parse_foreign(model: type[BaseModel], texts: list[str]) -> Any:

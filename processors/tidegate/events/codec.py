@@ -2,23 +2,25 @@
 
 Users' topics carry Avro or JSON, told apart by the format's own marker. Topics between stages
 carry JSON, with the event's name and format version in a header.
+
+Every version of an event is read. Tidegate's own events are written in the deployment's version.
+Clients may not read which that is, so what they send goes in the oldest version that holds it.
 """
 
 from collections.abc import Mapping
-from functools import cache
 from io import BytesIO
 from typing import Any, Literal, Protocol, TypeVar
 
 import fastavro
 import orjson
-from fastavro.schema import fingerprint, to_parsing_canonical_form
 from pydantic import ValidationError
+from pydantic_core import to_json
 
-from tidegate.events import admitted, calls, models
+from tidegate.events import admitted, calls, models, versions
 from tidegate.events.approvals import Approval, Command, CommandResult
 from tidegate.events.audit import AuditRecord, PolicyRecord
-from tidegate.events.avro import from_avro, schema_of, to_avro
-from tidegate.events.base import Event
+from tidegate.events.avro import from_avro, to_avro, without_unknown_nulls
+from tidegate.events.base import Event, Input
 from tidegate.events.requests import DeadLetter, Envelope, Result
 
 Encoding = Literal["avro", "json", "confluent"]
@@ -56,6 +58,7 @@ STAGE_EVENTS: dict[bytes, type[Event]] = {
 }
 _STAGE_EVENT_NAMES = {event: name for name, event in STAGE_EVENTS.items()}
 _SINGLE_OBJECT = b"\xc3\x01"
+_AFTER_FINGERPRINT = len(_SINGLE_OBJECT) + 8
 _CONFLUENT = (b"\x00", b"\x01")  # before an id, and before a GUID
 _MOST_PROBLEMS = 1000
 # More turns than fit in the largest envelope. A megabyte of them takes seconds to check.
@@ -73,22 +76,27 @@ class UnreadableError(Exception):
 class Registry(Protocol):
     """A Confluent Schema Registry. An outage raises `stage.UnavailableError`."""
 
-    def frame(self, event: type[Event], topic: str) -> tuple[bytes, dict[str, bytes]]:
+    def frame(self, event: type[Event], version: int, topic: str) -> tuple[bytes, dict[str, bytes]]:
         """The prefix or the header that names the event's schema; `topic` has no prefix."""
 
     def writer_schema(self, event: type[Event], value: bytes, headers: Headers) -> tuple[Any, int]:
         """A framed record's parsed schema, and where its Avro body starts."""
 
 
-@cache
-def _avro(event: type[Event]) -> tuple[Any, bytes]:
-    schema = fastavro.parse_schema(schema_of(event))
-    mark = bytes.fromhex(fingerprint(to_parsing_canonical_form(schema), "CRC-64-AVRO"))
-    return schema, _SINGLE_OBJECT + mark
-
-
 def _json(event: Event) -> bytes:
     return event.__pydantic_serializer__.to_json(event)
+
+
+def _kept_schema(event: type[Event], value: bytes) -> versions.Schema:
+    mark = value[len(_SINGLE_OBJECT) : _AFTER_FINGERPRINT]
+    if schema := versions.schemas_by_fingerprint(event).get(mark):
+        return schema
+    raise UnreadableError(
+        "unknown_schema",
+        f"The Avro fingerprint is not that of any {event.__name__} schema of this release of "
+        "Tidegate, and a fingerprint does not tell how to read a record. Write with a schema from "
+        "`tidegate schemas write`, or send JSON, or put your own in a Schema Registry.",
+    )
 
 
 def _is_framed(value: bytes, headers: Headers) -> bool:
@@ -99,6 +107,8 @@ def _validated(event: type[E], document: Any) -> E:
     history = document.get("history") if type(document) is dict else None
     if type(history) is list and len(history) > _MOST_TURNS:
         raise UnreadableError("too_large", f"The history has more than {_MOST_TURNS:,} turns.")
+    if issubclass(event, Input):
+        document = without_unknown_nulls(event, document)
     return event.model_validate(document)
 
 
@@ -114,26 +124,40 @@ def _describe(error: ValidationError) -> str:
 
 
 class Codec:
-    def __init__(self, encoding: Encoding = "avro", registry: Registry | None = None) -> None:
+    """`version` is the one that the deployment writes."""
+
+    def __init__(
+        self,
+        encoding: Encoding = "avro",
+        registry: Registry | None = None,
+        version: int = versions.NEWEST,
+    ) -> None:
         if encoding == "confluent" and registry is None:
             raise ValueError("the confluent encoding needs a schema registry")
         self._encoding = encoding
         self._registry = registry
+        self.version = version
 
     def encode(self, event: Event, topic: str) -> tuple[bytes, dict[str, bytes]]:
         """The record's value, and the headers that it needs to be read."""
         kind = type(event)
         if name := _STAGE_EVENT_NAMES.get(kind):
             return _json(event), {EVENT_HEADER: name}
+        version = versions.oldest_version_for(event) if isinstance(event, Input) else self.version
+        has_grown = versions.has_grown(kind, version)
         if self._encoding == "json":
+            if has_grown:
+                return to_json(versions.narrowed(kind, event.model_dump(mode="json"), version)), {}
             return _json(event), {}
-        schema, prefix = _avro(kind)
+        schema = versions.schema_in(kind, version)
+        datum = versions.narrowed(kind, to_avro(event), version) if has_grown else to_avro(event)
+        prefix = _SINGLE_OBJECT + schema.fingerprint
         headers: dict[str, bytes] = {}
         if self._encoding == "confluent" and self._registry:
-            prefix, headers = self._registry.frame(kind, topic)
+            prefix, headers = self._registry.frame(kind, version, topic)
         buffer = BytesIO()
         buffer.write(prefix)
-        fastavro.schemaless_writer(buffer, schema, to_avro(event))
+        fastavro.schemaless_writer(buffer, schema.parsed, datum)
         return buffer.getvalue(), headers
 
     def decode(self, event: type[E], value: bytes | None, headers: Headers | None = None) -> E:
@@ -158,21 +182,21 @@ class Codec:
             raise UnreadableError("invalid_record", message) from None
 
     def _avro_datum(self, event: type[Event], value: bytes, headers: Headers) -> Any:
-        schema, prefix = _avro(event)
+        reader = None
         if _is_framed(value, headers):
             if self._registry is None:
                 message = "The record has Schema Registry framing, and no registry is set."
                 raise UnreadableError("unknown_schema", message)
-            schema, start = self._registry.writer_schema(event, value, headers)
-        elif value.startswith(prefix):
-            start = len(prefix)
+            # Resolving a producer's schema against ours would drop a misspelt field in silence.
+            writer, start = self._registry.writer_schema(event, value, headers)
         else:
-            message = f"The Avro fingerprint is not that of Tidegate's {event.__name__} schema."
-            raise UnreadableError("unknown_schema", message)
+            kept, todays = _kept_schema(event, value), versions.schema_in(event, versions.NEWEST)
+            writer, start = kept.parsed, _AFTER_FINGERPRINT
+            reader = None if kept is todays else todays.parsed
         buffer = BytesIO(value)
         buffer.seek(start)
         try:
-            datum = fastavro.schemaless_reader(buffer, schema, None)
+            datum = fastavro.schemaless_reader(buffer, writer, reader)
         except Exception:  # fastavro has no error type of its own for bad data
             raise UnreadableError("invalid_avro", "The Avro data is cut off or corrupt.") from None
         if buffer.tell() != len(value):

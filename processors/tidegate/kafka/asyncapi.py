@@ -6,12 +6,11 @@ from tidegate.events.avro import schema_of
 from tidegate.events.base import Event
 from tidegate.events.calls import Effect
 from tidegate.events.codec import PUBLIC_EVENTS
+from tidegate.events.versions import NEWEST
 from tidegate.kafka.catalogue import Topic, Topics
 
 __all__ = ["asyncapi"]
 
-# Of the topics and events, not of the release: it rises only when they change.
-_CONTRACT_VERSION = "1"
 _DESCRIPTION = (
     "The topics that programs outside Tidegate write and read. A value is JSON, Avro "
     "single-object encoding, or Avro in the Confluent registry's framing. In Avro, free-form "
@@ -26,7 +25,7 @@ def asyncapi(topics: Topics) -> dict[str, Any]:
     taken = {topics[name].event_type for name in inputs}
     return {
         "asyncapi": "3.0.0",
-        "info": {"title": "Tidegate", "version": _CONTRACT_VERSION, "description": _DESCRIPTION},
+        "info": {"title": "Tidegate", "version": str(NEWEST), "description": _DESCRIPTION},
         "channels": {topic.name: _channel(topic, topics.partitions) for topic in public},
         "operations": {
             f"{action}-{topic.name}": {

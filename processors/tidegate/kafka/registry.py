@@ -14,9 +14,10 @@ from uuid import UUID
 import orjson
 
 from tidegate.errors import TidegateError
-from tidegate.events.avro import parse_foreign, schema_of
+from tidegate.events.avro import parse_foreign
 from tidegate.events.base import Event
 from tidegate.events.codec import SCHEMA_ID_HEADER, Codec, Headers, UnreadableError
+from tidegate.events.versions import NEWEST, schema_in
 from tidegate.identity.endpoint import Endpoint, tls_context
 from tidegate.settings import Settings
 from tidegate.settings.registry import RegistrySettings
@@ -29,9 +30,10 @@ _NO_SUBJECT, _NO_SCHEMA = 40401, 40403
 _MOST_REFERENCES = 16
 
 
-def build_codec(settings: Settings) -> Codec:
-    """Nothing is fetched until a record needs it."""
-    return Codec(settings.encoding, SchemaRegistry(settings) if settings.registry else None)
+def build_codec(settings: Settings, version: int = NEWEST) -> Codec:
+    """Nothing is fetched until a record needs it. Only a worker needs to give the `version`."""
+    registry = SchemaRegistry(settings) if settings.registry else None
+    return Codec(settings.encoding, registry, version)
 
 
 def _unknown(message: str) -> UnreadableError:
@@ -67,15 +69,15 @@ class SchemaRegistry:
         headers = partial(_headers, registry, settings.base_dir)
         headers()  # A missing secret stops start-up, rather than the first framed record.
         self._endpoint = Endpoint("Schema Registry", url, tls, headers)
-        self._marks: dict[tuple[type[Event], str], bytes] = {}
+        self._marks: dict[tuple[type[Event], int, str], bytes] = {}
         self._writer = lru_cache(maxsize=256)(self._fetch_writer)
 
     def subject(self, topic: str) -> str:
         return f"{self._prefix}{topic}-value"
 
-    def register(self, event: type[Event], topic: str) -> int:
+    def register(self, event: type[Event], version: int, topic: str) -> int:
         """Add the event's schema to the topic's subject, unless it is there. Gives its id."""
-        status, reply = self._post(event, topic, "/versions")
+        status, reply = self._post(event, version, topic, "/versions")
         if status in (409, 422):
             raise TidegateError(
                 f"The registry refuses the {event.__name__} schema under {self.subject(topic)}: "
@@ -83,10 +85,10 @@ class SchemaRegistry:
             )
         return self._id(status, reply)
 
-    def frame(self, event: type[Event], topic: str) -> tuple[bytes, dict[str, bytes]]:
-        mark = self._marks.get((event, topic))
+    def frame(self, event: type[Event], version: int, topic: str) -> tuple[bytes, dict[str, bytes]]:
+        mark = self._marks.get((event, version, topic))
         if mark is None:
-            mark = self._marks[event, topic] = self._look_up(event, topic)
+            mark = self._marks[event, version, topic] = self._look_up(event, version, topic)
         return (b"", {SCHEMA_ID_HEADER: mark}) if self._in_header else (mark, {})
 
     def writer_schema(self, event: type[Event], value: bytes, headers: Headers) -> tuple[Any, int]:
@@ -101,21 +103,23 @@ class SchemaRegistry:
     def _in_header(self) -> bool:
         return self._settings.schema_id == "header"
 
-    def _look_up(self, event: type[Event], topic: str) -> bytes:
-        status, reply = self._post(event, topic)
+    def _look_up(self, event: type[Event], version: int, topic: str) -> bytes:
+        status, reply = self._post(event, version, topic)
         if _field(reply, "error_code") in (_NO_SUBJECT, _NO_SCHEMA):
             if not self._settings.auto_register:
                 remedy = "run `tidegate schemas register`"
                 raise self._endpoint.unavailable(f"lacks {self.subject(topic)}: {remedy}")
-            self.register(event, topic)
-            status, reply = self._post(event, topic)
+            self.register(event, version, topic)
+            status, reply = self._post(event, version, topic)
         schema_id, guid = self._id(status, reply), _field(reply, "guid")
         if self._in_header and guid:
             return _BY_GUID + UUID(guid).bytes
         return _BY_ID + schema_id.to_bytes(4)
 
-    def _post(self, event: type[Event], topic: str, action: str = "") -> tuple[int, Any]:
-        body = {"schema": orjson.dumps(schema_of(event)).decode()}
+    def _post(
+        self, event: type[Event], version: int, topic: str, action: str = ""
+    ) -> tuple[int, Any]:
+        body = {"schema": orjson.dumps(schema_in(event, version).document).decode()}
         return self._endpoint.call(f"/subjects/{quote(self.subject(topic), safe='')}{action}", body)
 
     def _id(self, status: int, reply: Any) -> int:
