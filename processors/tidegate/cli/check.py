@@ -9,11 +9,15 @@ import typer
 from pydantic import ValidationError
 
 from tidegate.cli.options import AsJson, Config
+from tidegate.core.features import desk_problem
 from tidegate.core.policy import Policy
 from tidegate.core.policy.cases import Cases, mismatch
 from tidegate.decisions import gives_probabilities
-from tidegate.errors import InputError
+from tidegate.errors import InputError, TidegateError
+from tidegate.events.versions import NEWEST
 from tidegate.kafka.check import problems
+from tidegate.kafka.cluster import Cluster
+from tidegate.kafka.deployment import version_of
 from tidegate.models import prices_of
 from tidegate.settings import Settings, load_policy, load_settings
 from tidegate.settings.document import Document
@@ -23,7 +27,7 @@ app = typer.Typer(add_completion=False)
 
 class Finding(NamedTuple):
     level: Literal["ok", "warning", "failed"]
-    area: Literal["settings", "policy", "cases", "models", "cluster"]
+    area: Literal["settings", "policy", "cases", "models", "cluster", "version"]
     message: str
 
 
@@ -55,7 +59,21 @@ def _findings(settings: Settings, offline: bool) -> Iterator[Finding]:
     elif found := list(problems(settings)):
         yield from (Finding("failed", "cluster", problem) for problem in found)
     else:
+        yield _version(settings, policy)
         yield Finding("ok", "cluster", settings.bootstrap_servers)
+
+
+def _version(settings: Settings, policy: Policy) -> Finding:
+    try:
+        version = version_of(Cluster(settings))
+    except TidegateError as error:
+        return Finding("failed", "version", str(error))
+    if problem := desk_problem(settings, policy, version):
+        return Finding("failed", "version", problem)
+    later = f" `tidegate topics upgrade` moves it to {NEWEST}." if version < NEWEST else ""
+    return Finding(
+        "ok", "version", f"The deployment writes version {version} of the events.{later}"
+    )
 
 
 def _cases(settings: Settings, policy: Policy) -> Iterator[Finding]:

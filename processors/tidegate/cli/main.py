@@ -23,7 +23,7 @@ COMMANDS = {
     "mcp": "Offer the desk's tools to outside agents, through the gateway.",
     "audit": "Read the audit log, check it, or try another policy on it.",
     "dead-letters": "List or redrive records that could not be read.",
-    "topics": "Create topics, or print least-privilege ACLs.",
+    "topics": "Create topics, upgrade their events, or print least-privilege ACLs.",
     "schemas": "Register or write the Avro schemas and the AsyncAPI document.",
     "train": "Train the local decision model.",
     "decide": "Run a decision model on rows of text.",

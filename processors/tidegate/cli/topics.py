@@ -1,4 +1,4 @@
-"""`tidegate topics`: create the topics, or print who may use them."""
+"""`tidegate topics`: create the topics, upgrade their events, or print who may use them."""
 
 import shlex
 from collections import defaultdict
@@ -9,9 +9,11 @@ import typer
 
 from tidegate.cli.options import AsJson, Config
 from tidegate.errors import InputError
+from tidegate.events.versions import NEWEST
 from tidegate.kafka import topics
 from tidegate.kafka.acls import rights, roles
 from tidegate.kafka.connection import Connection
+from tidegate.kafka.deployment import move_on
 from tidegate.settings import Settings, load_settings
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, help="Tidegate's topics in Kafka.")
@@ -26,6 +28,21 @@ def apply(config: Config = None, as_json: AsJson = False) -> None:
         else:
             changes = "".join(f" {name}={value}" for name, value in applied.changed.items())
             typer.echo(f"{applied.action:<10} {applied.topic}{changes}")
+
+
+@app.command()
+def upgrade(config: Config = None, as_json: AsJson = False) -> None:
+    """Write the newest version of the events, once every reader knows it. There is no way back."""
+    before = move_on(load_settings(config))
+    if as_json:
+        typer.echo(orjson.dumps({"before": before, "version": NEWEST}))
+    elif before == NEWEST:
+        typer.echo(f"The deployment is already at version {NEWEST}.")
+    else:
+        typer.echo(
+            f"Moved from version {before} to {NEWEST}. Restart the workers, in any order: each "
+            f"writes version {before} until then."
+        )
 
 
 @app.command()

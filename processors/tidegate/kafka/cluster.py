@@ -1,13 +1,13 @@
 """Questions to the cluster, with its errors put into words that name the remedy."""
 
-import time
 from collections.abc import Iterable
 from concurrent.futures import Future
+from contextlib import closing
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-import orjson
 from confluent_kafka import (
+    OFFSET_BEGINNING,
     Consumer,
     IsolationLevel,
     KafkaError,
@@ -21,11 +21,12 @@ from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, Resou
 from tidegate.errors import TidegateError
 from tidegate.kafka.catalogue import LAYOUT, Topics
 from tidegate.kafka.connection import Connection
+from tidegate.kafka.layout import LAYOUT_FORMAT, Recorded, read_layout
+from tidegate.kafka.reader import read_to_end
 from tidegate.settings import Settings
 
 T = TypeVar("T")
 TIMEOUT_SECONDS = 15
-LAYOUT_FORMAT = 1
 DENIED = frozenset(
     {
         KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -155,30 +156,67 @@ class Cluster:
             answers = consumer.committed(asked, timeout=seconds)
         return {(self.topics.bare(at.topic), at.partition): at.offset for at in answers}
 
+    def recorded(self) -> Recorded | None:
+        """What the `layout` topic holds at this moment."""
+        name = self.topics.name(LAYOUT)
+        group = self.topics.group(self._stage or "admin")
+        properties = self.connection.confluent() | {"group.id": group, "log_level": 2}
+        reading = read_to_end(
+            properties, name, {0: OFFSET_BEGINNING}, {0: 0}, patience=TIMEOUT_SECONDS
+        )
+        values: list[bytes | None] = []
+        with closing(reading) as batches:
+            for batch in batches:
+                for _, error in batch.errors:
+                    if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                        raise self.explain(error, f"read {name}")
+                if batch.stalled:
+                    raise self.explain(KafkaError(KafkaError._TIMED_OUT), f"read {name}")
+                values += [message.value() for message in batch.records.get(0, [])]
+        return read_layout(values, name)
+
     def recorded_partitions(self) -> int | None:
         """The partition count that `topics apply` first recorded, which every key relies on."""
-        name = self.topics.name(LAYOUT)
-        properties = self.connection.confluent() | {
-            "group.id": self.topics.group(self._stage or "admin"),
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
-            "auto.offset.reset": "earliest",
-            "fetch.wait.max.ms": 10,
-            "log_level": 2,
-        }
-        give_up = time.monotonic() + TIMEOUT_SECONDS
-        with Consumer(properties) as consumer:
-            consumer.assign([TopicPartition(name, 0, 0)])
-            while time.monotonic() < give_up:
-                if (message := consumer.poll(0.1)) is None:
+        recorded = self.recorded()
+        return recorded.partitions if recorded else None
+
+    @cached_property
+    def applied(self) -> Recorded:
+        """The record when first asked for. This release's `topics apply` must have run."""
+        recorded = self.recorded()
+        if recorded is None:
+            raise TidegateError("No partition count is on record: run `tidegate topics apply`.")
+        if recorded.format < LAYOUT_FORMAT:
+            raise TidegateError(
+                "An earlier release of Tidegate made this deployment, and its workers cannot run "
+                "beside this one's. Stop every worker, then run `tidegate topics apply`."
+            )
+        return recorded
+
+    def refuse_earlier_workers(self, stages: Iterable[str]) -> None:
+        """Raise if a worker of format 1 is in one of the groups that this user may describe."""
+        stage_of = {self.topics.group(stage): stage for stage in stages}
+        answers = self.admin.describe_consumer_groups(
+            list(stage_of), request_timeout=TIMEOUT_SECONDS
+        )
+        found = set()
+        for group, answer in answers.items():
+            try:
+                members = self.wait(answer).members
+            except KafkaException as failure:
+                if failure.args[0].code() in DENIED | {KafkaError.GROUP_ID_NOT_FOUND}:
                     continue
-                if (error := message.error()) is None:
-                    return _partitions_in(message.value(), name)
-                if error.code() == KafkaError._PARTITION_EOF:
-                    return None
-                if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                    raise self.explain(error, f"read {name}")
-        raise self.explain(KafkaError(KafkaError._TIMED_OUT), f"read {name}")
+                raise self.explain(failure.args[0], f"describe the group {group}") from None
+            stage = stage_of[group]
+            # Today's workers have the format at the end of their client id.
+            earlier = (member for member in members if member.client_id == f"tidegate-{stage}")
+            found |= {f"{stage} on {member.host.lstrip('/')}" for member in earlier}
+        if found:
+            raise TidegateError(
+                f"Workers of an earlier release are running ({', '.join(sorted(found))}), and "
+                "cannot run beside this release's. Stop them and try again. Kafka lists one that "
+                "was killed until its kafka.session_timeout has passed."
+            )
 
     def try_transactions(self, transactional_id: str) -> KafkaError | None:
         """Why this user cannot take the id, which must be one that no worker has."""
@@ -193,7 +231,10 @@ class Cluster:
         return None
 
     def layout(self, stage: str, recorded: int | None = None) -> Layout:
-        """Refuse to go on unless all the stage's topics exist, with the recorded count."""
+        """Refuse to go on unless all the stage's topics exist, with the recorded count.
+
+        A running worker asks again at each rebalance, with the count that it started under.
+        """
         topics = self.topics
         changelog = topics.changelog(stage)
         names = [*topics.inputs(stage), *topics.outputs(stage), *filter(None, [changelog]), LAYOUT]
@@ -207,9 +248,11 @@ class Cluster:
                 f"Kafka lacks {', '.join(errors)}. Workers never create topics: "
                 "run `tidegate topics apply`."
             )
-        recorded = recorded or self.recorded_partitions()
-        if recorded is None:
-            raise TidegateError("No partition count is on record: run `tidegate topics apply`.")
+        # An earlier router, gateway or dispatcher that joins later refuses today's state by
+        # itself. Intake has no state, so today's looks at who has joined.
+        if self.applied.first_format < LAYOUT_FORMAT and (recorded is None or not changelog):
+            self.refuse_earlier_workers([stage])
+        recorded = recorded or self.applied.partitions
         for name, topic in found.items():
             if not topics[name].fits(len(topic.partitions), recorded):
                 needed = topics[name].partitions(recorded)
@@ -239,13 +282,3 @@ def recounted(topic: str, found: int, recorded: int) -> str:
         "partition count would send keys to tasks that do not hold their state. To change the "
         "count, start again under a new topic prefix."
     )
-
-
-def _partitions_in(value: bytes | None, topic: str) -> int:
-    try:
-        record = orjson.loads(value or b"")
-        if record["format"] <= LAYOUT_FORMAT:
-            return int(record["partitions"])
-    except (ValueError, KeyError, TypeError):
-        raise TidegateError(f"{topic} holds a record that `topics apply` did not write.") from None
-    raise TidegateError(f"{topic} was written by a later release of Tidegate. Upgrade this one.")
