@@ -113,6 +113,11 @@ topics:
     writers: [admin]
     readers: [intake, router, gateway, dispatcher, decision, draft, admin]
     compact: true
+  clock:
+    doc: Empty records. The time that the broker gives each tells a worker whether its clock is right.
+    writers: [intake, router, gateway, dispatcher, decision, draft]
+    retention: 1h
+    append_time: true
   state.router:
     doc: The router's changelog.
     changelog_of: router

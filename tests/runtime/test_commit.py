@@ -220,7 +220,7 @@ def test_a_backlog_is_cut_into_transactions_and_starves_no_timer_or_report(bench
             sizes.append(len(self.batch.steps))
             super().begin()
 
-    bench.order("remind t 0", "call job", *["count a"] * 10_000)
+    bench.order("retry t 0", "call job", *["count a"] * 10_000)
     worker = bench.run(commit=Counting)
     bench.answered("a=10000")
     answers = bench.answers()

@@ -30,6 +30,7 @@ def state_of(store, number=0):
 def test_the_stored_format_is_the_documented_one():
     assert pack(b"x") == b"\x01\x00\x00\x00\x00\x00\x00\x00\x00x"
     assert pack(b"", datetime(1970, 1, 1, 0, 0, 1, tzinfo=UTC)) == b"\x01" + (10**6).to_bytes(8)
+    assert pack(b"x", NOON, real_time=True) == b"\x02" + stamp(NOON) + b"x"
 
 
 def test_changes_are_seen_at_once_and_stored_only_when_saved(store):
@@ -51,34 +52,63 @@ def test_scans_timers_and_wipes_keep_to_their_task_and_prefix(store):
     assert list(state_of(store).scan("lane:")) == [("lane:a", b"0"), ("lane:b", b"0")]
     store.wipe(0)
     assert (list(state_of(store).scan("")), store.checkpoint(0)) == ([], None)
-    assert state_of(store).due(at(2), 10) == []
-    assert state_of(store, 1).due(at(2), 10) == ["lane:a", "lane:b", "lanes"]
+    assert state_of(store).due(at(2), at(2), 10) == []
+    assert state_of(store, 1).due(at(2), at(2), 10) == ["lane:a", "lane:b", "lanes"]
 
 
 def test_timers_come_oldest_first_and_again_until_their_change_is_saved(store):
     state = state_of(store)
     state.write({"c": Change(b"", at(3)), "b": Change(b"", at(1)), "a": Change(b"", at(2))})
     state.save(MARK)
-    assert state.due(at(0), 10) == []
-    assert state.due(at(2), 10) == state.due(at(9), 2) == ["b", "a"]
+    assert state.due(at(0), at(0), 10) == []
+    assert state.due(at(2), at(2), 10) == state.due(at(9), at(9), 2) == ["b", "a"]
     state.write({"b": None, "a": Change(b"", at(60))})
     state.save(MARK)
-    assert state.due(at(59), 10) == ["c"]
+    assert state.due(at(59), at(59), 10) == ["c"]
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_only_real_time_timers_pass_the_watermark_however_many_wait(store, restored):
+    changes = {f"wait{n:03}": Change(b"", at(1 + n / 1000)) for n in range(300)}
+    changes["retry"] = Change(b"", at(2), real_time=True)
+    state = state_of(store)
+    if restored:
+        store.load(0, {key.encode(): pack(*change) for key, change in changes.items()}, MARK)
+    else:
+        state.write(changes)
+        state.save(MARK)
+    assert state.due(at(3), at(0), 2) == ["retry"]
+    state.write({"retry": None})
+    state.save(MARK)
+    assert state.due(at(3), at(0), 2) == []
+    # The loop sleeps until `next_due`, so a held timer must not count.
+    assert state.awaits_watermark
+    assert state.next_due > stamp(at(3))
+    assert state.due(at(3), at(1), 2) == ["wait000"]
+
+
+def test_a_timer_that_changes_only_its_kind_fires_as_the_new_kind(store):
+    state = state_of(store)
+    state.write({"a": Change(b"", at(1), real_time=True), "b": Change(b"", at(1))})
+    state.save(MARK)
+    state.write({"a": Change(b"", at(1)), "b": Change(b"", at(1), real_time=True)})
+    state.save(MARK)
+    assert state.due(at(2), at(0), 10) == ["b"]
+    assert state.due(at(2), at(2), 10) == ["b", "a"]
 
 
 def test_a_timer_that_a_restore_replaced_does_not_fire(store):
     store.load(0, {b"moved": pack(b"", at(1)), b"gone": pack(b"", at(1))}, MARK)
     store.load(0, {b"moved": pack(b"", at(100)), b"gone": None}, MARK)
     state = state_of(store)
-    assert state.due(at(99), 10) == []
-    assert state.due(at(100), 10) == ["moved"]
+    assert state.due(at(99), at(99), 10) == []
+    assert state.due(at(100), at(100), 10) == ["moved"]
 
 
 def test_a_search_for_timers_stops_short_of_distant_ones(store):
     store.load(0, {b"far": pack(b"", at(86400))}, MARK)
     state = state_of(store)
-    assert list(state._between(b"\x00\x00t", b"\x00\x00t" + stamp(at(5)))) == []
-    assert state.due(NOON, 10) == []
+    assert state.due(NOON, NOON, 10) == []
     assert stamp(NOON) < state.next_due < stamp(at(60))
 
 

@@ -133,10 +133,11 @@ def test_a_restore_reads_past_the_last_stable_offset(bench, monkeypatch, caplog)
 
 
 def test_timers_clock_and_positions_come_from_the_changelog_alone(bench):
+    bench.configure(kafka={"clock_tolerance": "1m"})
     worker = bench.run()
-    bench.order("count a", "remind t 3000")
-    bench.answered("remind t")
-    later = datetime.now(UTC) + timedelta(seconds=2999)
+    bench.order("count a", "retry t 120")
+    bench.answered("retry t")
+    later = datetime.now(UTC) + timedelta(seconds=110)
     worker.loop.tasks[0].now = later
     bench.order("time now")
     bench.until(lambda: len(bench.answers()) == 3)
@@ -150,7 +151,7 @@ def test_timers_clock_and_positions_come_from_the_changelog_alone(bench):
     bench.order("count a", "time now")
     bench.until(lambda: len(bench.answers()) == 5)
     assert bench.answers()[3:] == ["a=2", f"time {later.isoformat()}"]
-    worker.loop.tasks[0].now = later + timedelta(seconds=2)
+    worker.loop.tasks[0].now = later + timedelta(seconds=20)
     bench.answered("fired t")
 
 

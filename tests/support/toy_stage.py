@@ -54,8 +54,9 @@ class Toy:
             return f"{key}={count}"
         elif verb == "delete":
             step.delete(key)
-        elif verb == "remind":
-            step.write(key, b"", step.now + timedelta(seconds=float(argument)))
+        elif verb in ("remind", "retry"):
+            due = step.now + timedelta(seconds=float(argument))
+            step.write(key, b"", due, real_time=verb == "retry")
         elif verb == "call":
             step.jobs.append(Job.model_construct(effect=Effect.model_construct(dedup_key=key)))
         elif verb == "time":

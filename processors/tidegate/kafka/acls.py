@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from tidegate.core.timers import UPSTREAM
 from tidegate.kafka.catalogue import AUTHORITY_STAGES, LAYOUT, STAGES, Topics
 
 __all__ = ["Right", "rights", "roles"]
@@ -30,6 +31,9 @@ def roles(topics: Topics) -> list[str]:
 
 def rights(topics: Topics, role: str) -> list[Right]:
     operations: dict[str, list[str]] = {topic.name: [] for topic in topics}
+    # A stage's watermark compares these stages' offsets with the ends of their inputs.
+    upstream = UPSTREAM.get(role, ())
+    watched = {topic for stage in upstream for topic in topics.inputs(stage)}
     for topic in topics:
         is_service = "service" in topic.readers and role == topic.name.replace(
             "effects", "service", 1
@@ -38,6 +42,8 @@ def rights(topics: Topics, role: str) -> list[Right]:
             operations[topic.name].append("Read")
         if role in topic.writers:
             operations[topic.name].append("Write")
+        if topic.name in watched:
+            operations[topic.name].append("Describe")
         if role == topic.changelog_of:
             # Whether local state can be reused depends on the changelog's tombstone retention.
             operations[topic.name] += ["Read", "Write", "DescribeConfigs"]
@@ -52,6 +58,7 @@ def rights(topics: Topics, role: str) -> list[Right]:
         needed.append(Right("group", topics.group(role), "literal", ("Read",)))
     else:
         needed.append(Right("group", topics.group(role), "prefixed", ("Read",)))
+    needed += [Right("group", topics.group(stage), "literal", ("Describe",)) for stage in upstream]
     if role in AUTHORITY_STAGES:
         prefix = topics.transactional_prefix(role)
         needed.append(Right("transactional-id", prefix, "prefixed", ("Write",)))

@@ -9,8 +9,9 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
+from tidegate.core.topology import shipped
 from tidegate.errors import TidegateError
-from tidegate.kafka.catalogue import AUTHORITY_STAGES, LAYOUT, STAGES, Topic, Topics, shipped
+from tidegate.kafka.catalogue import AUTHORITY_STAGES, LAYOUT, STAGES, Topic, Topics
 from tidegate.kafka.cluster import (
     DENIED,
     LAYOUT_FORMAT,

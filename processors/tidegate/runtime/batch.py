@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from datetime import datetime
 
 from tidegate.core.stage import Received, Record, Stage, Step, Timer
 from tidegate.events.base import Event
@@ -17,7 +18,10 @@ _MOST_RECORDS = 20_000
 
 
 class Batch:
-    def __init__(self, stage: Stage, encode: Callable[[Record], Encoded]) -> None:
+    def __init__(
+        self, stage: Stage, encode: Callable[[Record], Encoded], now: Callable[[], datetime]
+    ) -> None:
+        self.began_at = now()
         self.tasks: set[HeldTask] = set()
         self.records: list[Encoded] = []
         self.jobs: list[tuple[int, Job]] = []
@@ -25,6 +29,7 @@ class Batch:
         self.reports = 0
         self._stage = stage
         self._encode = encode
+        self._now = now
         self._bytes = 0
 
     @property
@@ -33,7 +38,7 @@ class Batch:
 
     def take(self, task: HeldTask, event: Event | Received | Timer | Unreadable | None) -> None:
         """Add one step, or with no event the task's `adopt`. If this raises, nothing is added."""
-        started, now = time.time_ns(), task.tick()
+        started, now = time.time_ns(), task.tick(self._now())
         if event is None:
             step = self._stage.adopt(task.state, now)
         elif isinstance(event, Unreadable):

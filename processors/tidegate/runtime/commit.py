@@ -1,6 +1,5 @@
 """One transaction, step by step. Each step is a method, so that a test can stop between any two."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -33,7 +32,10 @@ class Commit:
         self._changelog = changelog
         self._ids = layout.ids
         self._landings = {task: Landing() for task in batch.tasks}
-        self._began_at = time.time()
+        self._began_at = batch.began_at.timestamp()
+        # The producer would read the clock unchecked, and a record that is dated in the future
+        # keeps its segment from retention, even if its transaction aborts.
+        self._timestamp = int(self._began_at * 1000)
 
     def run(self, keep_trying: Callable[[], bool]) -> None:
         """A `KafkaException` leaves it open whether the transaction landed."""
@@ -50,7 +52,7 @@ class Commit:
     def send_records(self) -> None:
         produce = self.transactions.produce
         for topic, value, key, partition, headers in self.batch.records:
-            produce(topic, value, key, partition, headers=headers)
+            produce(topic, value, key, partition, headers=headers, timestamp=self._timestamp)
 
     def send_changes(self) -> None:
         if self._changelog is None:
@@ -58,9 +60,10 @@ class Commit:
         produce, topic = self.transactions.produce, self._topics.name(self._changelog)
         for task, landing in self._landings.items():
             for key, value in task.state.changes():
-                produce(topic, value, key, task.number)
+                produce(topic, value, key, task.number, timestamp=self._timestamp)
             # It goes last, so its offset is the task's checkpoint.
-            produce(topic, task.note_progress(self._ids), PROGRESS, task.number, landing)
+            progress = task.note_progress(self._ids)
+            produce(topic, progress, PROGRESS, task.number, landing, timestamp=self._timestamp)
 
     def send_offsets(self) -> None:
         """Only these fence a zombie, so they are sent even if no position has moved."""

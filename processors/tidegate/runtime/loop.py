@@ -7,6 +7,7 @@ starts its jobs. The rules that hold throughout:
 - After a failed commit nothing in memory is trusted. The producer is replaced, which settles the
   transaction, and the tasks are restored from what Kafka then holds.
 - The group is polled only between transactions.
+- Nothing is committed, and no job starts, unless the worker's clock agrees with Kafka's.
 """
 
 import logging
@@ -17,17 +18,19 @@ from contextlib import ExitStack
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
+from tidegate._support.backoff import backoff_seconds
 from tidegate.core.stage import Stage, Timer, UnavailableError
 from tidegate.events.codec import Codec
 from tidegate.kafka.cluster import ClusterError
 from tidegate.runtime.batch import MOST_INPUTS, MOST_TIMERS, Batch
 from tidegate.runtime.changelog import moment_of
+from tidegate.runtime.clock import UntrustedClockError
 from tidegate.runtime.commit import Commit
 from tidegate.runtime.jobs import Jobs, Runner
 from tidegate.runtime.membership import Assignment
 from tidegate.runtime.observer import NoObserver, Observer, Phase
 from tidegate.runtime.records import Records
-from tidegate.runtime.tasks import CONTROLS, HeldTask
+from tidegate.runtime.tasks import HeldTask
 from tidegate.runtime.worker import Worker
 from tidegate.settings import Settings
 
@@ -42,6 +45,8 @@ _INPUT_SECONDS = 0.2
 _INPUT_SECONDS_BESIDE_JOBS = 0.03
 _SAMPLE_SECONDS = 1
 _CATCH_UP_SECONDS = 5
+# The router's watermark waits for intake's positions.
+_INTAKE_CATCH_UP_SECONDS = 0.3
 _FIRST_BACKOFF, _LAST_BACKOFF = 0.1, 5.0
 
 
@@ -85,9 +90,10 @@ class CommitLoop:
         self._unadopted: list[HeldTask] = []
         self._unread: deque[Message] = deque()
         self._poll_was_full = False
-        self._only_controls = False
+        self._only_urgent = False
         self._stop_by: float | None = None
-        self._backoff = self._retry_at = 0.0
+        self._failures = 0
+        self._retry_at = 0.0
         self._sampled_at = self._committed_at = self._catch_up_at = 0.0
 
     def stop(self) -> None:
@@ -109,10 +115,18 @@ class CommitLoop:
                 log.warning("Stopping with %d jobs unreported.", self.jobs.running)
 
     def turn(self) -> None:
+        try:
+            self._turn()
+        except UntrustedClockError as error:
+            self._stand_down(error)
+
+    def _turn(self) -> None:
         worker = self.worker
         if not worker.transactions.is_open and not worker.transactions.open():
             self.poll(_FIRST_BACKOFF)
             return
+        worker.clock.now()
+        worker.membership.join()
         self.poll(self._patience())
         if (assignment := worker.membership.assignment) is None:
             self._enter("joining")
@@ -171,22 +185,26 @@ class CommitLoop:
 
     def gather(self) -> Batch:
         """Reports and timers come first, so that no backlog of input can starve them."""
-        batch = Batch(self._draining_stage if self._stop_by else self.stage, self._records.encode)
+        stage = self._draining_stage if self._stop_by else self.stage
+        batch = Batch(stage, self._records.encode, self.worker.clock.now)
         try:
             while self._unadopted:
                 batch.take(self._unadopted[0], None)
                 self._unadopted.pop(0)
             self._take_reports(batch)
             if self._stop_by is None:
-                if not self._awaits_controls():
+                if not self._has_urgent_backlog():
                     self._take_timers(batch)
-                self._take_input(batch)
+                if not self._has_stale_totals():
+                    self._take_input(batch)
         except UnavailableError as error:
             self._back_off(str(error))
             self._enter("waiting")
         # Retention can remove a transaction's marker, so a position left on one falls out of range.
         if self._stop_by or time.monotonic() > self._catch_up_at:
-            self._catch_up_at = time.monotonic() + _CATCH_UP_SECONDS
+            is_intake = self.stage.name == "intake"
+            seconds = _INTAKE_CATCH_UP_SECONDS if is_intake else _CATCH_UP_SECONDS
+            self._catch_up_at = time.monotonic() + seconds
             batch.tasks.update(task for task in self.tasks.values() if task.moved)
         return batch
 
@@ -197,11 +215,17 @@ class CommitLoop:
         commit = self.commit_type(
             batch, worker.transactions, worker.topics, worker.changelog, worker.layout, metadata
         )
+        worker.clock.now()
         commit.run(self._keep_trying)
         self._committed_at = time.monotonic()
         del self.jobs.reports[: batch.reports]
-        self.start_jobs(batch)
-        self._observer.committed(batch.steps)
+        try:
+            # A job holds its `send_by` against the wall clock. One that is not started here counts
+            # as interrupted.
+            worker.clock.now()
+            self.start_jobs(batch)
+        finally:
+            self._observer.committed(batch.steps)
 
     def start_jobs(self, batch: Batch) -> None:
         self.jobs.start(batch.jobs)
@@ -212,6 +236,15 @@ class CommitLoop:
         self._back_off(f"Restoring the tasks after a failure: {error.str()}")
         self.tasks, self.restored_for = {}, None
 
+    def _stand_down(self, error: UntrustedClockError) -> None:
+        """Drop what is uncommitted. A worker whose clock is known to be wrong leaves the group."""
+        self.tasks, self.restored_for = {}, None
+        self.worker.membership.hold()
+        if error.is_wrong:
+            self.worker.membership.leave()
+        self._enter("wrong_clock" if error.is_wrong else "joining")
+        self.poll(_IDLE_POLL / 4)
+
     def _take_reports(self, batch: Batch) -> None:
         for number, report in self.jobs.collect(self.tasks):
             if batch.is_full:
@@ -221,8 +254,9 @@ class CommitLoop:
 
     def _take_timers(self, batch: Batch) -> None:
         share = max(1, MOST_TIMERS // max(1, len(self.tasks)))
+        self.worker.watermarks.advance(self.tasks.values())
         for task in self.tasks.values():
-            for key in task.state.due(task.tick(), share):
+            for key in task.state.due(task.tick(batch.began_at), task.watermark, share):
                 # A key that this batch has changed may have another timer by now.
                 if not (batch.is_full or task.state.is_written(key)):
                     batch.take(task, Timer(key))
@@ -251,6 +285,9 @@ class CommitLoop:
             task, end = self.tasks[message.partition() or 0], message.offset() or 0
             if end != task.positions[topic]:
                 task.positions[topic], task.moved = end, True
+            if topic == "commands":
+                # A user's producer can leave a transaction open there for a quarter of an hour.
+                task.urgent_end = 0
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             # Taking the tasks again compares each position with its topic, and says what was lost.
             raise KafkaException(error)
@@ -265,14 +302,14 @@ class CommitLoop:
         if self._stop_by is not None:
             membership.hold()
             self._enter("draining")
-        elif not membership.following or self._only_controls != self._awaits_controls():
-            self._only_controls = self._awaits_controls()
+        elif not membership.following or self._only_urgent != self._has_urgent_backlog():
+            self._only_urgent = self._has_urgent_backlog()
             self._unread.clear()
             membership.follow(
                 (topic, task.number, position)
                 for task in self.tasks.values()
                 for topic, position in task.positions.items()
-                if topic == CONTROLS or not self._only_controls
+                if topic == task.urgent_input or not self._only_urgent
             )
             self._skip_lost_input = False
             if self._phase != "waiting":
@@ -281,17 +318,23 @@ class CommitLoop:
                 self._on_ready()
                 self._on_ready = None
         elif self._committed_at > self._retry_at:
-            self._backoff = 0
+            self._failures = 0
             self._enter("running")
 
-    def _awaits_controls(self) -> bool:
-        return any(task.awaits_controls for task in self.tasks.values())
+    def _has_stale_totals(self) -> bool:
+        """The gateway's real-time timers take old calls off its totals, so none may be overdue."""
+        overdue = (task.state.has_overdue_real_time for task in self.tasks.values())
+        return self.stage.name == "gateway" and any(overdue)
+
+    def _has_urgent_backlog(self) -> bool:
+        return any(task.has_urgent_backlog for task in self.tasks.values())
 
     def _back_off(self, cause: str) -> None:
         """Input is dropped, and read again from the tasks' positions when the time has passed."""
-        self._backoff = min(_LAST_BACKOFF, self._backoff * 2 or _FIRST_BACKOFF)
-        self._retry_at = time.monotonic() + self._backoff
-        log.warning("%s (next try in %.1f s)", cause, self._backoff)
+        self._failures += 1
+        wait = backoff_seconds(self._failures, _FIRST_BACKOFF, _LAST_BACKOFF)
+        self._retry_at = time.monotonic() + wait
+        log.warning("%s (next try in %.1f s)", cause, wait)
         self.worker.membership.hold()
         self._unread.clear()
 
@@ -301,7 +344,7 @@ class CommitLoop:
             return min(_IDLE_POLL, wait) if wait > 0 else _IDLE_POLL / 4
         if self.jobs.have_ended or not (membership.following or self._phase == "draining"):
             return 0
-        if self.jobs.running or self._stop_by or self._only_controls:
+        if self.jobs.running or self._stop_by or self._only_urgent:
             return _JOB_POLL
         soonest = min((task.state.next_due for task in self.tasks.values()), default=None)
         wait = moment_of(soonest) - time.time() + 0.001 if soonest else _IDLE_POLL

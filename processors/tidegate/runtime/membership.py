@@ -57,10 +57,20 @@ class Membership:
         }
         self._properties = cluster.connection.confluent() | properties
         self._patience = _SESSIONS_TO_JOIN * kafka.session_timeout.total_seconds()
-        self._join()
-
-    def _join(self) -> None:
         self._consumer = Consumer(self._properties)
+        self._join_by: float | None = None
+
+    def join(self) -> None:
+        if self._join_by is None:
+            self._subscribe()
+
+    def leave(self) -> None:
+        """Hand the tasks to the other workers. It takes effect at a later `poll`."""
+        if self._join_by is not None:
+            self._join_by = self.assignment = None
+            self._consumer.unsubscribe()
+
+    def _subscribe(self) -> None:
         self._consumer.subscribe(
             [self._topics.name(topic) for topic in self._inputs],
             on_assign=self._assigned,
@@ -71,8 +81,8 @@ class Membership:
     def _join_afresh(self) -> None:
         """After a broker has stalled, a consumer can sit out of its group for minutes."""
         log.warning("No assignment in %.0f s. Joining again as a new member.", self._patience)
-        stuck = self._consumer
-        self._join()
+        stuck, self._consumer = self._consumer, Consumer(self._properties)
+        self._subscribe()
         # Closing waits for the same answer.
         threading.Thread(target=stuck.close, daemon=True).start()
 
@@ -125,7 +135,7 @@ class Membership:
 
     def poll(self, seconds: float, most: int) -> list[Message]:
         """Wait for one message, and take what else is there. A callback may run in either call."""
-        if self.assignment is None and time.monotonic() > self._join_by:
+        if self.assignment is None and self._join_by and time.monotonic() > self._join_by:
             self._join_afresh()
         first = self._consumer.poll(seconds)
         if first is None:
@@ -163,7 +173,8 @@ class Membership:
         metadata = consumer.consumer_group_metadata()
         given = frozenset((self._topics.bare(each.topic), each.partition) for each in partitions)
         # With no member id the session has already run out, and the metadata would fence nobody.
-        self.assignment = Assignment(given, metadata) if consumer.memberid() else None
+        is_member = self._join_by is not None and consumer.memberid()
+        self.assignment = Assignment(given, metadata) if is_member else None
         self.following = False
         consumer.assign([])
 
@@ -171,4 +182,5 @@ class Membership:
         if consumer is self._consumer:
             self.assignment = None
             self.following = False
-            self._join_by = time.monotonic() + self._patience
+            if self._join_by is not None:
+                self._join_by = time.monotonic() + self._patience

@@ -8,8 +8,9 @@ from tidegate.events.base import Event
 
 __all__ = ["NoObserver", "Observer", "Phase", "Scannable", "Taken"]
 
-# `waiting`: the Schema Registry or the JWKS is down.
-Phase = Literal["joining", "restoring", "running", "waiting", "draining", "stopped"]
+# `waiting`: the Schema Registry or the JWKS is down. `wrong_clock`: the worker is out of its group
+# until its clock agrees with Kafka's.
+Phase = Literal["joining", "restoring", "running", "waiting", "wrong_clock", "draining", "stopped"]
 
 
 class Taken(NamedTuple):

@@ -4,7 +4,8 @@ A worker's tasks share one database, so memory does not grow with their number. 
 the task's number, then:
 
     c               the checkpoint, written in the same batch as the changes that it covers
-    t DUE KEY       the timers' index; an entry counts only while the key's value has that due
+    r DUE KEY       the index of the real-time timers
+    t DUE KEY       the index of the timers that wait for the watermark
     v KEY           a value, as the changelog has it
 """
 
@@ -12,7 +13,7 @@ import logging
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,22 +24,27 @@ from rocksdict import (
     DBCompressionType,
     Options,
     Rdict,
-    ReadOptions,
     WriteBatch,
     WriteOptions,
 )
 
 from tidegate.core.stage import Change, Task
-from tidegate.runtime.changelog import BODY, DUE, NO_DUE, pack, stamp
+from tidegate.runtime.changelog import (
+    BODY,
+    DUE,
+    FORMAT,
+    NO_DUE,
+    REAL_TIME_FORMAT,
+    TIMER,
+    pack,
+    time_of,
+)
+from tidegate.runtime.timer_index import INDEXES, TimerIndex, between
 
 log = logging.getLogger("tidegate.kafka")
 
 _MB = 1024 * 1024
-# Deleted timers linger as tombstones, and a seek walks over each. So a search looks only this far
-# ahead, and the next starts where it ended.
-_LOOKAHEAD = timedelta(seconds=5)
 _AFTER_ALL = b"\xff"
-_NEVER = b"\xff" * 8
 _COMPACT_AT = "level0_file_num_compaction_trigger"
 _FILES, _FILES_WHILE_LOADING = 8, 128
 
@@ -95,7 +101,8 @@ class Store:
     ) -> None:
         """Take in a stretch of the changelog. Timers that it replaces are weeded out when due."""
         prefix = _prefix(number)
-        value_prefix, timer_prefix = prefix + b"v", prefix + b"t"
+        value_prefix = prefix + b"v"
+        timer_prefixes = {byte[0]: prefix + index for byte, index in INDEXES.items()}
         batch = WriteBatch(raw_mode=True)
         put = batch.put
         for key, value in values.items():
@@ -106,7 +113,7 @@ class Store:
         # Timers come nearly in order, so on their own each is inserted where the last one was.
         for key, value in values.items():
             if value is not None and (due := value[DUE]) != NO_DUE:
-                put(timer_prefix + due + key, b"")
+                put(timer_prefixes[value[0]] + due + key, b"")
         put(prefix + b"c", orjson.dumps(tuple(checkpoint)))
         self.db.write(batch, self._loads)
 
@@ -116,11 +123,11 @@ class TaskState:
 
     def __init__(self, task: Task, store: Store | None) -> None:
         self.task = task
-        self.next_due = NO_DUE if store else _NEVER
-        """No timer is due before this stamp."""
-        self._db: Any = store.db if store else {}
+        self._db: Any = store.db if store else None
         self._prefix = _prefix(task.number)
-        self._values, self._timers = self._prefix + b"v", self._prefix + b"t"
+        self._values = self._prefix + b"v"
+        self._waiting = TimerIndex(self._db, self._prefix, FORMAT)
+        self._real_time = TimerIndex(self._db, self._prefix, REAL_TIME_FORMAT)
         self._read: dict[bytes, bytes | None] = {}
         self._written: dict[bytes, bytes | None] = {}
 
@@ -131,13 +138,13 @@ class TaskState:
 
     def committed(self, key: bytes) -> bytes | None:
         if key not in self._read:
-            self._read[key] = self._db.get(self._values + key)
+            self._read[key] = None if self._db is None else self._db.get(self._values + key)
         return self._read[key]
 
     def scan(self, prefix: str) -> Iterator[tuple[str, bytes]]:
         """The committed keys that start with `prefix`, in order, with their values."""
         start = self._values + prefix.encode()
-        for key, value in self._between(start, start + _AFTER_ALL):
+        for key, value in between(self._db, start, start + _AFTER_ALL):
             if (name := key[len(self._values) :]) >= b"\x01":
                 yield name.decode(), value[BODY]
 
@@ -145,7 +152,7 @@ class TaskState:
         """Returns the number of bytes written."""
         size = 0
         for key, change in changes.items():
-            value = self._written[key.encode()] = None if change is None else pack(*change[:2])
+            value = self._written[key.encode()] = None if change is None else pack(*change)
             size += len(value or b"")
         return size
 
@@ -165,12 +172,13 @@ class TaskState:
         batch = WriteBatch(raw_mode=True)
         for key, value in self.changes():
             old = self._read[key]
-            was, due = old[DUE] if old else NO_DUE, value[DUE] if value else NO_DUE
-            if was not in (due, NO_DUE):
-                batch.delete(self._timers + was + key)
-            if due not in (was, NO_DUE):
-                batch.put(self._timers + due + key, b"")
-                self.next_due = min(self.next_due, due)
+            was, timer = _timer_of(old), _timer_of(value)
+            if was and was != timer:
+                batch.delete(self._index(was).entry(was[DUE], key))
+            if timer and timer != was:
+                index = self._index(timer)
+                batch.put(index.entry(timer[DUE], key), b"")
+                index.next_due = min(index.next_due, timer[DUE])
             if value is None:
                 batch.delete(self._values + key)
             else:
@@ -180,36 +188,46 @@ class TaskState:
         self._read.clear()
         self._written.clear()
 
-    def due(self, now: datetime, limit: int) -> list[str]:
-        """The keys whose committed timers are due, oldest first, until their changes are saved."""
-        present = stamp(now)
-        if present < self.next_due:
-            return []
-        keys: list[str] = []
-        start, horizon = self._timers + self.next_due, stamp(now + _LOOKAHEAD)
-        resume_at = horizon
-        at = len(self._timers)
-        for seen, (entry, _) in enumerate(self._between(start, self._timers + horizon)):
-            due, key = entry[at : at + 8], entry[at + 8 :]
-            if due > present or len(keys) == limit or seen == 20 * limit:
-                resume_at = min(resume_at, due)
-                break
-            value = self._db.get(self._values + key)
-            if value is None or value[DUE] != due:
-                self._db.delete(entry)
-            else:
-                self._read[key] = value
-                keys.append(key.decode())
-                resume_at = min(resume_at, due)
-        self.next_due = resume_at
-        return keys
+    def due(self, now: datetime, watermark: datetime, limit: int) -> list[str]:
+        """The keys whose committed timers may fire, until their changes are saved.
 
-    def _between(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
-        if isinstance(self._db, dict):
-            return
-        bounds = ReadOptions()
-        bounds.set_iterate_upper_bound(end)
-        yield from self._db.items(from_key=start, read_opt=bounds)
+        Each kind of timer has the `limit` to itself, so that neither can starve the other.
+        """
+        found = self._real_time.due(now, watermark, limit)
+        found |= self._waiting.due(now, watermark, limit)
+        self._read |= found
+        return [key.decode() for key in found]
+
+    def timers_after(self, moment: datetime) -> Iterator[tuple[str, Change]]:
+        """The committed values whose timers are due after `moment`."""
+        for index in (self._real_time, self._waiting):
+            for key, value in index.after(moment):
+                change = Change(value[BODY], time_of(value[DUE]), index is self._real_time)
+                yield key.decode(), change
+
+    @property
+    def awaits_watermark(self) -> bool:
+        """The last search met a due timer that the watermark held back."""
+        return self._waiting.is_held
+
+    @property
+    def has_overdue_real_time(self) -> bool:
+        """The last search left some due real-time timers for the next."""
+        return self._real_time.is_cut_short
+
+    @property
+    def next_due(self) -> bytes:
+        """Time alone lets no timer fire before this stamp."""
+        if self._waiting.is_held:
+            return self._real_time.next_due
+        return min(self._real_time.next_due, self._waiting.next_due)
+
+    def _index(self, timer: bytes) -> TimerIndex:
+        return self._real_time if timer.startswith(REAL_TIME_FORMAT) else self._waiting
+
+
+def _timer_of(value: bytes | None) -> bytes | None:
+    return value[TIMER] if value and value[DUE] != NO_DUE else None
 
 
 def _prefix(number: int) -> bytes:

@@ -2,7 +2,8 @@
 
 import logging
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
+from typing import NamedTuple
 
 from tidegate.core.stage import TaskRefusedError
 from tidegate.kafka.catalogue import Topics
@@ -11,33 +12,51 @@ from tidegate.runtime.store import TaskState
 
 log = logging.getLogger("tidegate.kafka")
 
-CONTROLS = "controls"
+# A pause or a cancel that came while a task had no worker must overtake the task's backlog.
+URGENT_INPUT = {"intake": "commands", "dispatcher": "controls"}
+
+
+class Survey(NamedTuple):
+    """Whatever reached Kafka before `time` lies before these `ends` of a stage's inputs."""
+
+    time: datetime
+    ends: dict[tuple[str, int], int]
 
 
 @dataclass(slots=True, eq=False)
 class HeldTask:
     """`positions` has the next offset of each input. `moved`: they are ahead of the last commit.
 
-    `controls_end` is where `controls` ended when the task was taken.
+    `urgent_end` is where the stage's urgent input ended when the task was taken. `survey` is the
+    one that will give the next `watermark`.
     """
 
     state: TaskState
     positions: dict[str, int]
     now: datetime = EPOCH
     moved: bool = False
-    controls_end: int = 0
+    urgent_end: int = 0
+    watermark: datetime = EPOCH
+    survey: Survey | None = None
 
     @property
-    def awaits_controls(self) -> bool:
-        """A pause or a recall that came while the task had no worker must overtake its backlog."""
-        return self.positions.get(CONTROLS, 0) < self.controls_end
+    def urgent_input(self) -> str:
+        return URGENT_INPUT.get(self.state.task.stage, "")
+
+    @property
+    def has_urgent_backlog(self) -> bool:
+        return self.positions.get(self.urgent_input, 0) < self.urgent_end
 
     @property
     def number(self) -> int:
         return self.state.task.number
 
-    def tick(self) -> datetime:
-        self.now = max(self.now, datetime.now(UTC))
+    def has_read(self, survey: Survey) -> bool:
+        return all(at >= survey.ends[topic, self.number] for topic, at in self.positions.items())
+
+    def tick(self, now: datetime) -> datetime:
+        """The last worker's clock may have been a little ahead of this one's."""
+        self.now = max(self.now, now)
         return self.now
 
     def note_progress(self, topic_ids: dict[str, str]) -> bytes:

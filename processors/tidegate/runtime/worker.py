@@ -5,12 +5,14 @@ from contextlib import ExitStack
 
 from tidegate.core.stage import Task
 from tidegate.kafka.cluster import Cluster
+from tidegate.runtime.clock import Clock
 from tidegate.runtime.folder import StateFolder
 from tidegate.runtime.membership import Assignment, Membership
 from tidegate.runtime.restore import restore
 from tidegate.runtime.store import Store, TaskState
-from tidegate.runtime.tasks import CONTROLS, HeldTask, Input, resume, resume_stateless
+from tidegate.runtime.tasks import HeldTask, Input, resume, resume_stateless
 from tidegate.runtime.transactions import Transactions
+from tidegate.runtime.watermark import Watermarks
 from tidegate.settings import Settings
 
 
@@ -22,6 +24,12 @@ class Worker:
         self.cluster = Cluster(settings, stage)
         self.topics = topics = self.cluster.topics
         self.layout = self.cluster.layout(stage)
+        self.clock = Clock(self.cluster, settings.kafka.clock_tolerance)
+        exits.callback(self.clock.close)
+        self.watermarks = Watermarks(
+            self.cluster, stage, self.layout.partitions, self.clock.kafka_time
+        )
+        exits.callback(self.watermarks.close)
         self.changelog = topics.changelog(stage)
         self.folder = StateFolder(settings.state_dir / topics.group(stage))
         exits.callback(self.folder.release)
@@ -62,5 +70,5 @@ class Worker:
                 if self.store
                 else resume_stateless(state, inputs)
             )
-            tasks[number].controls_end = ends.get((CONTROLS, number), 0)
+            tasks[number].urgent_end = ends.get((tasks[number].urgent_input, number), 0)
         return tasks

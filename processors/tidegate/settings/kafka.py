@@ -105,10 +105,11 @@ class KafkaSettings(Credentials):
     session_timeout: Duration = timedelta(seconds=10)
     transaction_timeout: Duration = timedelta(seconds=10)
     drain_timeout: Duration = timedelta(seconds=20)
+    clock_tolerance: Duration = timedelta(seconds=2)
 
     @model_validator(mode="after")
     def _timeouts_in_range(self) -> Self:
-        for name in ("session_timeout", "transaction_timeout"):
+        for name in ("session_timeout", "transaction_timeout", "clock_tolerance"):
             if not timedelta(seconds=1) <= getattr(self, name) <= timedelta(minutes=5):
                 raise ValueError(f"{name} must be between 1s and 5m")
         return self
