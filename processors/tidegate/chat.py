@@ -137,12 +137,7 @@ def _read(body: wire.JsonObject) -> ChatReply:
         tool_calls=[_request(call) for call in (calls if isinstance(calls, list) else [calls])],
         finish_reason="content_filter" if message.get("refusal") else _text(finish),
         model=wire.model_of(body),
-        usage=Usage(
-            wire.count(body, "usage", "prompt_tokens"),
-            wire.count(body, "usage", "completion_tokens"),
-            wire.count(body, "usage", "prompt_tokens_details", "cached_tokens"),
-            wire.count(body, "usage", "prompt_tokens_details", "cache_write_tokens"),
-        ),
+        usage=wire.chat_usage(body),
     )
 
 

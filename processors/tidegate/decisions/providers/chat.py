@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any
 
-from tidegate.decisions.answers import Failure, Usage
+from tidegate.decisions.answers import Failure
 from tidegate.decisions.provider import Capabilities, RawAnswer, Reply
 from tidegate.decisions.providers import wire
 from tidegate.decisions.providers.logprobs import LABELS, TOP_LOGPROBS, read_choice
@@ -202,10 +202,4 @@ def _read_object(choice: Any) -> wire.JsonObject | Failure:
 
 
 def _reply(answers: Answers, body: wire.JsonObject, text: str) -> Reply:
-    usage = Usage(
-        wire.count(body, "usage", "prompt_tokens"),
-        wire.count(body, "usage", "completion_tokens"),
-        wire.count(body, "usage", "prompt_tokens_details", "cached_tokens"),
-        wire.count(body, "usage", "prompt_tokens_details", "cache_write_tokens"),
-    )
-    return Reply(answers, wire.model_of(body), usage, text)
+    return Reply(answers, wire.model_of(body), wire.chat_usage(body), text)

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from tidegate.decisions.answers import Failure
+from tidegate.decisions.answers import Failure, Usage
 from tidegate.decisions.provider import ProviderError
 from tidegate.settings.failures import FailureKind
 
@@ -64,6 +64,16 @@ def at(value: Any, *path: str | int) -> Any:
 def count(value: Any, *path: str) -> int | None:
     found = at(value, *path)
     return found if type(found) is int and found >= 0 else None
+
+
+def chat_usage(body: JsonObject) -> Usage:
+    """The token counts in a reply of the Chat Completions API."""
+    return Usage(
+        count(body, "usage", "prompt_tokens"),
+        count(body, "usage", "completion_tokens"),
+        count(body, "usage", "prompt_tokens_details", "cached_tokens"),
+        count(body, "usage", "prompt_tokens_details", "cache_write_tokens"),
+    )
 
 
 def model_of(body: JsonObject) -> str | None:
