@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tidegate.errors import InputError
+from tidegate.kafka.layout import LAYOUT_FORMAT
 from tidegate.settings import Settings
 from tidegate.settings.kafka import Credentials, Secret, Tls
 
@@ -29,7 +30,8 @@ class Connection:
         shared = settings.kafka
         own = next((c for name, c in shared.stages.items() if name == stage), Credentials())
         self.bootstrap_servers = settings.bootstrap_servers
-        self.client_id = f"tidegate-{stage}" if stage else "tidegate"
+        # The suffix tells these workers from those of an earlier format, in a group's members.
+        self.client_id = f"tidegate-{stage}.{LAYOUT_FORMAT}" if stage else "tidegate"
         self.sasl = own.sasl or shared.sasl
         self.tls = _overlaid(shared.tls, own.tls)
         self._base_dir = settings.base_dir

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from tidegate.core.desk import Desk
+from tidegate.core.features import input_refusal
 from tidegate.core.intake import limits
 from tidegate.core.intake.claims import Authenticate, trust_claim
 from tidegate.core.intake.dead_letters import dead_letter
@@ -70,6 +71,7 @@ class Intake:
         refusal = (
             refusal or malformed or limits.envelope_excess(self._limits, envelope, principal_size)
         )
+        refusal = refusal or input_refusal(claimed, self._codec.version)
         content_hash = _bytes_hash(received) if malformed else _content_hash(envelope)
         if refusal:
             # The caller may need its metadata to match the refusal to the request.
@@ -95,6 +97,7 @@ class Intake:
         sender, refusal, _ = self._sender(claimed.principal, received)
         command, malformed = self._tidied(claimed)
         refusal = refusal or malformed or limits.command_excess(self._limits, command)
+        refusal = refusal or input_refusal(claimed, self._codec.version)
         if refusal is None and (problem := command.problem()):
             refusal = Reason(code="invalid_command", message=f"The command is invalid: {problem}.")
         if refusal:
