@@ -109,7 +109,7 @@ topics:
     retention: 7d
 
   layout:
-    doc: The partition count that every key relies on, as `topics apply` recorded it. One partition.
+    doc: The partition count that every key relies on, and the version of the events. One partition.
     writers: [admin]
     readers: [intake, router, gateway, dispatcher, decision, draft, admin]
     compact: true

@@ -62,4 +62,7 @@ def rights(topics: Topics, role: str) -> list[Right]:
     if role in AUTHORITY_STAGES:
         prefix = topics.transactional_prefix(role)
         needed.append(Right("transactional-id", prefix, "prefixed", ("Write",)))
+    if role == ADMIN:
+        # `topics apply` looks for workers of an earlier release.
+        needed += [Right("group", topics.group(s), "literal", ("Describe",)) for s in STAGES]
     return needed

@@ -4,8 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-import orjson
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
@@ -14,12 +13,12 @@ from tidegate.errors import TidegateError
 from tidegate.kafka.catalogue import AUTHORITY_STAGES, LAYOUT, STAGES, Topic, Topics
 from tidegate.kafka.cluster import (
     DENIED,
-    LAYOUT_FORMAT,
     TIMEOUT_SECONDS,
     Cluster,
     ClusterError,
     recounted,
 )
+from tidegate.kafka.deployment import record_layout
 from tidegate.settings import Settings
 
 __all__ = ["AUTHORITY_STAGES", "STAGES", "Applied", "Topic", "Topics", "apply", "drift", "shipped"]
@@ -51,8 +50,7 @@ def apply(settings: Settings) -> list[Applied]:
     replicas = settings.kafka.replication or min(SAFE_REPLICAS, cluster.brokers)
     _create(cluster, missing, partitions, replicas)
     changes = dict(_mend(cluster, settings, list(counts)))
-    if recorded is None:
-        _record(cluster, partitions)
+    record_layout(cluster, partitions)
     return [
         Applied(topic.full_name, "created", {})
         if topic in missing
@@ -154,14 +152,3 @@ def _mend(
             (answer,) = cluster.admin.incremental_alter_configs([change]).values()
             cluster.ask(answer, f"change the settings of {topic.full_name}")
             yield name, differing
-
-
-def _record(cluster: Cluster, partitions: int) -> None:
-    name = cluster.topics.name(LAYOUT)
-    errors: list[KafkaError | None] = []
-    producer = Producer(cluster.connection.confluent() | {"message.timeout.ms": 30_000})
-    value = orjson.dumps({"format": LAYOUT_FORMAT, "partitions": partitions})
-    producer.produce(name, value, b"layout", 0, on_delivery=lambda error, _: errors.append(error))
-    producer.flush()
-    if error := errors[0]:
-        raise cluster.explain(error, f"write {name}")

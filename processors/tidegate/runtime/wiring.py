@@ -12,6 +12,7 @@ from tidegate.errors import InputError
 from tidegate.events.codec import Codec
 from tidegate.kafka.catalogue import AUTHORITY_STAGES, STAGES
 from tidegate.kafka.cluster import Cluster
+from tidegate.kafka.deployment import version_for_worker
 from tidegate.kafka.registry import build_codec
 from tidegate.runtime.loop import CommitLoop
 from tidegate.runtime.observer import Observer
@@ -64,7 +65,7 @@ def build_loop(
     loop_type: type[CommitLoop] = CommitLoop,
 ) -> CommitLoop:
     """The commit loop of an authority stage, not yet running."""
-    codec = build_codec(settings)
+    codec = build_codec(settings, version_for_worker(settings, name))
     for_jobs: dict[str, Any] = {}
     if name == "dispatcher":
         from tidegate.adapters.runner import JobRunner
