@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Protocol, get_args
 
-from tidegate.core.router.state import Waiting
+from tidegate.core.router.states import Waiting
 from tidegate.core.stage import State
 from tidegate.events.approvals import Kind
 from tidegate.telemetry.instruments import Instruments, Key

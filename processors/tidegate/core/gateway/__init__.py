@@ -3,7 +3,8 @@
 A call is known by its dedup key, which binds an approval to the exact arguments:
 
     (new) ─┬─▶ denied
-           ├─▶ held ──(approved, and judged again)──┐
+           ├─▶ held ─┬─▶ withdrawn
+           │         └──(approved, and judged again)┐
            └────────────────────────────────────────┴─▶ released ──(definite outcome)──▶ settled
 
 A released key is never judged again, so an approval is used once and a key is released once.
@@ -20,7 +21,7 @@ from tidegate.core.stage import Received, State, Step, Timer
 from tidegate.events import keys
 from tidegate.events.audit import Facts, SettlementEntry
 from tidegate.events.base import Event, Reason
-from tidegate.events.calls import Effect, Hold, Outcome, ToolCall, Verdict
+from tidegate.events.calls import Effect, Hold, Outcome, ToolCall, Verdict, Withdrawal
 
 _OUT_OF_STEP = Reason(
     code="key_mismatch",
@@ -47,6 +48,8 @@ class Gateway:
             case Outcome():
                 step.trace = event.trace
                 self._on_outcome(step, event)
+            case Withdrawal():
+                ledger.withdraw(step, event, self._timing.dedup_window)
             case Timer():
                 ledger.age(step, event.key)
         return step
@@ -78,8 +81,8 @@ class Gateway:
             step.send(
                 "outbox", call.partition_key, self._effect(step, call), dedup_key=call.dedup_key
             )
-        else:
-            record.keep_until = (hold.expires_at if hold else step.now) + self._timing.dedup_window
+        elif hold is None:
+            record.keep_until = step.now + self._timing.dedup_window
         ledger.save(step, call.dedup_key, record)
 
         if judgement.ruling != "ALLOW" or call.consent:
@@ -115,9 +118,9 @@ class Gateway:
     def _keys_agree(self, call: ToolCall) -> bool:
         """A wrong dedup key would borrow an approval; a wrong partition would dodge a limit."""
         who, tool = call.requester, self._policy.bundle.tools[call.tool]
-        step = call.step if tool.read_only else None
+        read_number = call.step if tool.read_only else None
         dedup_key = keys.dedup_key(
-            who.tenant, who.id, call.request_id, call.tool, call.arguments, step
+            who.tenant, who.id, call.request_id, call.tool, call.arguments, read_number
         )
         return dedup_key == call.dedup_key and (
             not tool.limits

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from tidegate.core.policy import Counter
 from tidegate.core.stage import Step, Stored
-from tidegate.events.calls import Hold, Outcome
+from tidegate.events.calls import Hold, Outcome, Withdrawal
 
 
 class Reservation(Stored):
@@ -21,7 +21,7 @@ class Reservation(Stored):
 
 
 class CallRecord(Stored):
-    """`keep_until` is unset while the call is out, so retention never evicts it then."""
+    """`keep_until` is unset while the call is held or released, so that no outage outlasts it."""
 
     tenant: str | None
     principal_id: str
@@ -41,7 +41,16 @@ def load(step: Step, dedup_key: str) -> CallRecord | None:
 
 def save(step: Step, dedup_key: str, record: CallRecord) -> None:
     ends = [held.ends_at for held in record.reservations if held.ends_at]
-    step.put(f"call:{dedup_key}", record, min(ends) if ends else record.keep_until)
+    # A call is judged on the totals of that moment, so amounts age in real time.
+    due = min(ends) if ends else record.keep_until
+    step.put(f"call:{dedup_key}", record, due, real_time=bool(ends))
+
+
+def withdraw(step: Step, withdrawal: Withdrawal, retention: timedelta) -> None:
+    record = load(step, withdrawal.dedup_key)
+    if record and record.hold and record.submission == withdrawal.submission:
+        record.hold, record.keep_until = None, step.now + retention
+        save(step, withdrawal.dedup_key, record)
 
 
 def totals(step: Step, counters: list[Counter]) -> dict[str, int]:
@@ -67,11 +76,11 @@ def age(step: Step, key: str) -> None:
     dedup_key = key.removeprefix("call:")
     if (record := load(step, dedup_key)) is None:
         return
-    _give_back(step, record)
-    if not record.reservations and record.keep_until and record.keep_until <= step.now:
-        step.delete(key)
-    else:
+    if record.reservations:
+        _give_back(step, record)
         save(step, dedup_key, record)
+    else:
+        step.delete(key)
 
 
 def _give_back(step: Step, record: CallRecord) -> None:

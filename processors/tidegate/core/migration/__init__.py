@@ -14,6 +14,7 @@ from tidegate.core.migration import dispatcher, router
 # By the part of the key before its colon.
 _MIGRATIONS: dict[str, Callable[[dict[str, Any]], dict[str, Any]]] = {
     "request": router.request,
+    "cancel": router.kept_cancel,
     "effect": dispatcher.effect,
 }
 

@@ -1,7 +1,6 @@
 """The router owns a request's life, from the rules to its one final result.
 
-An open request waits for exactly one thing: a model's answer, a call's holder, or a person.
-Whatever does not answer that wait (a second answer, a stale verdict) is dropped, so it never forks.
+This file finds the request that an event is about. `machine.py` says what the event does to it.
 """
 
 from datetime import datetime
@@ -9,9 +8,8 @@ from datetime import datetime
 from tidegate.core.desk import Desk
 from tidegate.core.policy import Policy
 from tidegate.core.policy.record import adopt_policy
-from tidegate.core.router import admission, commands, questions, verdicts
-from tidegate.core.router.case import Case
-from tidegate.core.router.state import Remembered
+from tidegate.core.router import admission, commands, machine, spending
+from tidegate.core.router.case import Case, Requests
 from tidegate.core.stage import Received, State, Step, Timer
 from tidegate.events.admitted import AdmittedCommand, AdmittedRequest
 from tidegate.events.base import Event
@@ -25,52 +23,55 @@ class Router:
     def __init__(self, desk: Desk, policy: Policy) -> None:
         self._desk = desk
         self._policy = policy
-        self._commands = commands.Commands(desk, policy)
 
     def adopt(self, state: State, now: datetime) -> Step:
         return adopt_policy(Step(state, now), self._policy)
 
     def step(self, state: State, event: Event | Received | Timer, now: datetime) -> Step:
         step = Step(state, now)
+        requests = Requests(step, self._desk, self._policy)
         match event:
             case AdmittedRequest() | AdmittedCommand() if admission.is_replayed(step, event.source):
                 pass
             case AdmittedRequest():
                 step.trace = event.trace
-                admission.admit(step, self._desk, self._policy, event)
+                admission.admit(requests, event)
             case AdmittedCommand():
                 step.trace = event.trace
-                self._commands.handle(step, event)
-            case Outcome() | Verdict() | Answer():
-                self._on_news(step, event)
+                commands.handle(requests, event)
+            case Outcome():
+                _on_news(requests, "outcome", event)
+            case Verdict():
+                _on_news(requests, "verdict", event)
+            case Answer():
+                _on_news(requests, "answer", event)
+            case Timer(key) if key.startswith("request:"):
+                _on_timer(requests, key.removeprefix("request:"))
             case Timer(key):
-                self._on_timer(step, key)
+                step.delete(key)
         return step
 
-    def _on_news(self, step: Step, event: Outcome | Verdict | Answer) -> None:
-        if (case := Case.load(step, self._desk, self._policy, event.request_key)) is None:
-            return
-        match event:
-            case Outcome():
-                verdicts.on_outcome(case, event)
-            case Verdict():
-                verdicts.on_verdict(case, event)
-            case Answer():
-                questions.on_answer(case, event)
-        case.save()
 
-    def _on_timer(self, step: Step, key: str) -> None:
-        kind, _, request_key = key.partition(":")
-        known = step.get(key, Remembered) if kind == "request" else None
-        if known is None or known.open is None:
-            step.delete(key)
-            # A closed snapshot holds the customer's text, so it goes when its request does.
-            for approval_id in known.approvals if known else ():
-                step.send("approvals", approval_id, None)
-            return
-        case = Case(step, self._desk, self._policy, request_key, known, known.open)
-        if case.request.asked:
-            questions.on_silence(case, case.request.asked)
-        elif case.due is not None:
-            commands.expire(case)
-        case.save()
+def _on_news(
+    requests: Requests, trigger: machine.Trigger, news: Outcome | Verdict | Answer
+) -> None:
+    if (record := requests.load(news.request_key)) is None:
+        return
+    if isinstance(news, Answer) and news.question_hash in record.past.abandoned:
+        spending.count_unused(requests, record, news)
+    elif opened := Case.open(requests, news.request_key, record):
+        machine.fire(*opened, trigger, news)
+
+
+def _on_timer(requests: Requests, key: str) -> None:
+    if (record := requests.load(key)) is None:
+        return
+    if (opened := Case.open(requests, key, record)) is None:
+        requests.forget(key, record)
+        return
+    case, state = opened
+    if state.due is not None and state.due <= requests.step.now:
+        machine.fire(case, state, "timeout")
+    else:
+        # Migration has given the state a later time than the one that was stored with it.
+        case.save(state)

@@ -2,16 +2,23 @@
 
 from datetime import timedelta
 
-from tidegate.core.desk import Desk
-from tidegate.core.policy import Policy
 from tidegate.core.router import calls, questions
-from tidegate.core.router.case import DEADLINE_PASSED, Case, publish, state_key
+from tidegate.core.router.case import CANCELLED, DEADLINE_PASSED, Case, Requests, publish
 from tidegate.core.router.commands import cancel_key
-from tidegate.core.router.state import Open, Remembered
+from tidegate.core.router.states import (
+    AtGateway,
+    AwaitingModel,
+    Final,
+    KeptCancel,
+    OpenRequest,
+    Past,
+    RequestRecord,
+    shown_approval,
+)
 from tidegate.core.stage import Step
 from tidegate.events import keys
 from tidegate.events.admitted import AdmittedRequest
-from tidegate.events.base import Identity, Reason
+from tidegate.events.base import Reason
 from tidegate.events.requests import Result, Source
 
 _BLANK = Reason(code="empty_request", message="The request has neither text nor an operation.")
@@ -33,25 +40,21 @@ def is_replayed(step: Step, source: Source) -> bool:
     return False
 
 
-def admit(step: Step, desk: Desk, policy: Policy, admitted: AdmittedRequest) -> None:
+def admit(requests: Requests, admitted: AdmittedRequest) -> None:
     envelope, who = admitted.envelope, admitted.requester
     if who is None:
         # It leaves no state, so it cannot take the id of someone's real request.
-        _answer(step, admitted, status="refused", route="refuse", reason=admitted.refusal)
+        _answer(requests.step, admitted, status="refused", route="refuse", reason=admitted.refusal)
         return
     key = keys.request_key(who.tenant, who.id, envelope.request_id)
-    if known := step.get(state_key(key), Remembered):
-        if known.content_hash != admitted.content_hash:
-            _answer(step, admitted, status="conflict", reason=_CONFLICT)
+    if known := requests.load(key):
+        forgotten_at = requests.due(known.state) if isinstance(known.state, Final) else None
+        if forgotten_at is None or admitted.source.at < forgotten_at:
+            _answer_repeat(requests, key, known, admitted)
             return
-        original = (
-            Case(step, desk, policy, key, known, known.open).present() if known.open else None
-        )
-        step.trace = admitted.trace
-        original = original or known.final
-        _answer(step, admitted, status="duplicate", reason=_DUPLICATE, original=original)
-        return
-    request = Open(
+        # It came after the dedup window, and only an outage has kept the timer from firing.
+        requests.forget(key, known)
+    request = OpenRequest(
         request_id=envelope.request_id,
         requester=who,
         text=envelope.text,
@@ -61,10 +64,24 @@ def admit(step: Step, desk: Desk, policy: Policy, admitted: AdmittedRequest) -> 
         received_at=admitted.source.at,
         trace=admitted.trace,
     )
-    remembered = Remembered(content_hash=admitted.content_hash, open=request)
-    case = Case(step, desk, policy, key, remembered, request)
-    _begin(case, admitted, who)
-    case.save()
+    case = Case(requests, key, request, Past(content_hash=admitted.content_hash))
+    case.save(begin(case, admitted))
+
+
+def _answer_repeat(
+    requests: Requests, key: str, known: RequestRecord, admitted: AdmittedRequest
+) -> None:
+    step = requests.step
+    if known.past.content_hash != admitted.content_hash:
+        _answer(step, admitted, status="conflict", reason=_CONFLICT)
+        return
+    if opened := Case.open(requests, key, known):
+        original = opened[0].present(shown_approval(known.state))
+    else:
+        assert isinstance(known.state, Final)
+        original = known.state.result
+    step.trace = admitted.trace
+    _answer(step, admitted, status="duplicate", reason=_DUPLICATE, original=original)
 
 
 def _answer(step: Step, admitted: AdmittedRequest, **fields: object) -> None:
@@ -81,27 +98,32 @@ def _answer(step: Step, admitted: AdmittedRequest, **fields: object) -> None:
     publish(step, Result.model_validate(about | fields), admitted.source.at)
 
 
-def _begin(case: Case, admitted: AdmittedRequest, who: Identity) -> None:
-    step, operation = case.step, admitted.envelope.operation
-    if step.read(cancel_key(case.key)):
-        step.delete(cancel_key(case.key))
-        case.finish_cancelled()
-        return
+def begin(case: Case, admitted: AdmittedRequest) -> AwaitingModel | AtGateway | Final:
+    """A new request's first state."""
+    if _takes_kept_cancel(case, admitted.source):
+        return case.finish("cancelled", CANCELLED)
+    operation = admitted.envelope.operation
     refusal = _over_rate(case, admitted.source) or admitted.refusal or _by_rule(case, admitted)
     if operation and not refusal:
-        origin = calls.origin_of(case, operation, who, "client")
-        denied = calls.forbidden(case, operation, origin)
-        if denied is None:
+        origin = calls.origin_of(case, operation, case.request.requester, "client")
+        call = calls.identify(case, operation.tool, operation.arguments)
+        if (denied := calls.forbidden(case, call, origin)) is None:
             case.take_route("operation", "rule", None, source=admitted.source)
-            calls.start(case, *calls.identify(case, operation.tool, operation.arguments), origin)
-            return
+            return calls.start(case, call, origin, then="finish")
         case.request.calls.append(denied)
         refusal = denied.reason
     if refusal:
         case.take_route("refuse", "rule", refusal, source=admitted.source)
-        case.finish("refused", refusal)
-    else:
-        questions.ask_route(case)
+        return case.finish("refused", refusal)
+    return questions.ask_route(case)
+
+
+def _takes_kept_cancel(case: Case, source: Source) -> bool:
+    kept = case.step.get(cancel_key(case.key), KeptCancel)
+    if kept is None or (kept.until is not None and source.at >= kept.until):
+        return False
+    case.step.delete(cancel_key(case.key))
+    return True
 
 
 def _by_rule(case: Case, admitted: AdmittedRequest) -> Reason | None:

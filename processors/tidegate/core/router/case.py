@@ -1,22 +1,27 @@
-"""An open request for the length of one step: its results, its timer and its one ending."""
+"""A task's requests, and one open request, for the length of one step."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from tidegate.core.desk import Desk
 from tidegate.core.policy import Policy
-from tidegate.core.router.state import Open, Remembered
+from tidegate.core.router.states import (
+    Final,
+    OpenRequest,
+    OpenState,
+    Past,
+    RequestRecord,
+    RequestState,
+)
 from tidegate.core.stage import Step
 from tidegate.events import keys
+from tidegate.events.approvals import Approval
 from tidegate.events.audit import ResultEntry, RouteEntry
 from tidegate.events.base import Reason, Route
 from tidegate.events.requests import FinalStatus, Result, Status
 
 DEADLINE_PASSED = Reason(code="deadline_passed", message="The request's deadline has passed.")
-_CANCELLED = Reason(code="cancelled", message="The request was cancelled.")
-_CANCELLED_LATE = Reason(
-    code="cancelled_after_effect", message="The request was cancelled after a call took effect."
-)
+CANCELLED = Reason(code="cancelled", message="The request was cancelled.")
 
 _WAITING: dict[str, Status] = {
     "tool_call": "pending_approval",
@@ -25,8 +30,27 @@ _WAITING: dict[str, Status] = {
 }
 
 
-def state_key(request_key: str) -> str:
-    return f"request:{request_key}"
+class Requests(NamedTuple):
+    step: Step
+    desk: Desk
+    policy: Policy
+
+    def load(self, key: str) -> RequestRecord | None:
+        return self.step.get(f"request:{key}", RequestRecord)
+
+    def save(self, key: str, record: RequestRecord) -> None:
+        self.step.put(f"request:{key}", record, self.due(record.state))
+
+    def due(self, state: RequestState) -> datetime | None:
+        if isinstance(state, Final):
+            return state.result.at + self.desk.timing.dedup_window
+        return state.due
+
+    def forget(self, key: str, record: RequestRecord) -> None:
+        self.step.delete(f"request:{key}")
+        # A closed snapshot holds the customer's text, so it goes when its request does.
+        for approval_id in record.past.approvals:
+            self.step.send("approvals", approval_id, None)
 
 
 def publish(step: Step, result: Result, received_at: datetime) -> None:
@@ -52,48 +76,34 @@ def publish(step: Step, result: Result, received_at: datetime) -> None:
 
 
 class Case:
-    def __init__(
-        self,
-        step: Step,
-        desk: Desk,
-        policy: Policy,
-        key: str,
-        remembered: Remembered,
-        request: Open,
-    ) -> None:
-        self.step = step
-        self.desk = desk
-        self.policy = policy
+    """An open request, with all that a handler needs to move it on."""
+
+    def __init__(self, requests: Requests, key: str, request: OpenRequest, past: Past) -> None:
+        self.requests = requests
+        self.step, self.desk, self.policy = requests
         self.key = key
-        self.remembered = remembered
         self.request = request
-        step.trace = request.trace
+        self.past = past
+        self.step.trace = request.trace
 
     @classmethod
-    def load(cls, step: Step, desk: Desk, policy: Policy, key: str) -> "Case | None":
-        remembered = step.get(state_key(key), Remembered)
-        if remembered is None or remembered.open is None:
+    def open(
+        cls, requests: Requests, key: str, record: RequestRecord
+    ) -> "tuple[Case, OpenState] | None":
+        if isinstance(record.state, Final) or record.request is None:
             return None
-        return cls(step, desk, policy, key, remembered, remembered.open)
+        return cls(requests, key, record.request, record.past), record.state
 
-    def save(self) -> None:
-        self.step.put(state_key(self.key), self.remembered, self.due)
-
-    @property
-    def due(self) -> datetime | None:
-        """When the router stops waiting. It never gives up on a call that another stage holds."""
-        request = self.request
-        if self.remembered.final:
-            return self.remembered.final.at + self.desk.timing.dedup_window
-        if request.asked:
-            return request.asked.answer_by
-        if request.wait and not request.deciding:
-            return request.wait.expires_at
-        return None
+    def save(self, state: RequestState) -> None:
+        request = None if isinstance(state, Final) else self.request
+        self.requests.save(self.key, RequestRecord(state=state, request=request, past=self.past))
 
     @property
     def is_late(self) -> bool:
-        return self.request.deadline is not None and self.step.now >= self.request.deadline
+        return self.is_past_deadline(self.step.now)
+
+    def is_past_deadline(self, moment: datetime) -> bool:
+        return self.request.deadline is not None and moment >= self.request.deadline
 
     def by_deadline(self, moment: datetime) -> datetime:
         return min(moment, self.request.deadline or moment)
@@ -102,6 +112,15 @@ class Case:
         """A number that rises for this request, even if it is forgotten and then sent again."""
         self.request.serial = max(self.request.serial + 1, int(self.step.now.timestamp() * 1000))
         return self.request.serial
+
+    @property
+    def writes_that_ran(self) -> list[str]:
+        """The tools' names. One that has left the desk may have been a write, so it counts."""
+        tools = self.desk.tools
+        ran = (call.tool for call in self.request.calls if call.outcome == "succeeded")
+        return [
+            name for name in dict.fromkeys(ran) if not (name in tools and tools[name].read_only)
+        ]
 
     @property
     def about(self) -> dict[str, Any]:
@@ -114,34 +133,38 @@ class Case:
             "request_id": self.request.request_id,
         }
 
-    def take_route(self, route: Route, by: str, reason: Reason | None, **facts: Any) -> None:
+    def take_route(self, route: Route, by: str, reason: Reason | None, **details: Any) -> None:
         request = self.request
         request.route = route
-        entry = self.about | facts | {"route": route, "by": by, "code": reason and reason.code}
+        entry = self.about | details | {"route": route, "by": by, "code": reason and reason.code}
         entry["delegate"] = request.requester.delegate
         entry["text_digest"] = request.text and keys.text_digest(self.key, request.text)
         self.step.audit(RouteEntry(**entry))
 
-    def present(self) -> Result:
-        wait = self.request.wait
-        if wait is None:
+    def present(self, approval: Approval | None) -> Result:
+        """The result so far, of a request that waits on this snapshot or on no person."""
+        if approval is None:
             return self._result("accepted", final=False)
-        return self._result(
-            _WAITING[wait.kind], final=False, reason=wait.reason, approval_id=wait.approval_id
-        )
+        status, reason = _WAITING[approval.kind], approval.reason
+        return self._result(status, final=False, reason=reason, approval_id=approval.approval_id)
 
     def finish(
         self, status: FinalStatus, reason: Reason | None = None, reply: str | None = None
-    ) -> None:
-        assert self.remembered.final is None and self.request.wait is None
-        result = self._result(status, final=True, reason=reason, reply=reply)
-        self.remembered.open, self.remembered.final = None, result
-        publish(self.step, result, self.request.received_at)
+    ) -> Final:
+        """The only way to end a request.
 
-    def finish_cancelled(self) -> None:
-        reads = {name for name, tool in self.desk.tools.items() if tool.read_only}
-        wrote = any(c.outcome == "succeeded" and c.tool not in reads for c in self.request.calls)
-        self.finish("cancelled", _CANCELLED_LATE if wrote else _CANCELLED)
+        Every status but `completed` invites the caller to try again under a new id, which would
+        repeat a write that ran. Such a request is `completed`, and its reason says what stopped it.
+        A cancel keeps its status: whoever sent it wants nothing more.
+        """
+        if status != "completed" and (ran := self.writes_that_ran):
+            cause = f" {reason.message}" if reason else ""
+            message = f"{', '.join(ran)} took effect, and the rest was not done.{cause}"
+            reason = Reason(code=f"{status}_after_effect", message=message)
+            status = "cancelled" if status == "cancelled" else "completed"
+        result = self._result(status, final=True, reason=reason, reply=reply)
+        publish(self.step, result, self.request.received_at)
+        return Final(result=result)
 
     def _result(self, status: Status, **fields: Any) -> Result:
         request = self.request

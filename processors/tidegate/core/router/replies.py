@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from tidegate.core.desk import Desk
-from tidegate.core.policy import Policy
-from tidegate.core.router.case import Case
-from tidegate.core.router.state import Sent
+from tidegate.core.router.case import Case, Requests
+from tidegate.core.router.states import AuthenticatedCommand
 from tidegate.core.stage import Step, Stored
 from tidegate.events import keys
 from tidegate.events.approvals import Command, CommandResult
@@ -16,6 +14,8 @@ TOO_LATE = Reason(
     code="too_late", message="It is too late to cancel. The request's result lists what ran."
 )
 ALREADY_DECIDED = Reason(code="already_decided", message="This approval is no longer pending.")
+EXPIRED = Reason(code="approval_expired", message="Nobody decided in time.")
+IN_PROGRESS = Reason(code="in_progress", message="An earlier command is being carried out.")
 
 
 class Answered(Stored):
@@ -27,7 +27,7 @@ def _memo_key(command: Command, sender: Identity) -> str:
     return "command:" + keys.digest(sender.tenant, sender.id, content)
 
 
-def repeat_answer(step: Step, sent: Sent) -> bool:
+def repeat_answer(step: Step, sent: AuthenticatedCommand) -> bool:
     answered = step.get(_memo_key(sent.command, sent.sender), Answered)
     if answered:
         step.send("command-results", sent.command.command_id, answered.result)
@@ -35,9 +35,7 @@ def repeat_answer(step: Step, sent: Sent) -> bool:
 
 
 def answer(
-    step: Step,
-    desk: Desk,
-    policy: Policy,
+    requests: Requests,
     command: Command,
     sender: Identity | None,
     *,
@@ -45,6 +43,7 @@ def answer(
     reason: Reason | None = None,
     about: dict[str, Any] | None = None,
 ) -> None:
+    step, desk, policy = requests
     result = CommandResult(
         command_id=command.command_id,
         type=command.type,
@@ -75,23 +74,9 @@ def answer(
     )
 
 
-def accept(case: Case, sent: Sent | None, remark: Reason | None = None) -> None:
-    _answer_about(case, sent, True, remark)
+def accept(case: Case, sent: AuthenticatedCommand, remark: Reason | None = None) -> None:
+    answer(case.requests, sent.command, sent.sender, accepted=True, reason=remark, about=case.about)
 
 
-def refuse(case: Case, sent: Sent | None, reason: Reason | None) -> None:
-    _answer_about(case, sent, False, reason)
-
-
-def _answer_about(case: Case, sent: Sent | None, accepted: bool, reason: Reason | None) -> None:
-    if sent:
-        answer(
-            case.step,
-            case.desk,
-            case.policy,
-            sent.command,
-            sent.sender,
-            accepted=accepted,
-            reason=reason,
-            about=case.about,
-        )
+def refuse(case: Case, sent: AuthenticatedCommand, why: Reason | None) -> None:
+    answer(case.requests, sent.command, sent.sender, accepted=False, reason=why, about=case.about)

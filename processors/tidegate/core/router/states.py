@@ -1,0 +1,216 @@
+"""What the router keeps for a request, and the states that a request can be in.
+
+Each state holds what the request waits for, its timer (`due`), and any command that it owes an
+answer to. `machine.py` has the table of what moves a request from one state to the next.
+"""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tidegate.core.stage import Stored, Versioned
+from tidegate.events.approvals import Approval, Command
+from tidegate.events.base import Identity, Origin, Route
+from tidegate.events.models import Proposal
+from tidegate.events.requests import Call, Result, Turn, Usage
+
+ModelStage = Literal["decision", "draft"]
+# `stop_draft` replaces `continue_draft` once someone has cancelled the request.
+Continuation = Literal["finish", "render_lookup", "continue_draft", "stop_draft"]
+
+
+class AuthenticatedCommand(Stored):
+    """A command whose sender intake has established. `at` is when the broker appended it."""
+
+    command: Command
+    sender: Identity
+    at: datetime
+
+    def repeats(self, other: "AuthenticatedCommand") -> bool:
+        return (self.command, self.sender) == (other.command, other.sender)
+
+
+class PendingCall(Stored):
+    """The call in progress, which is the last of the request's `calls`, and what follows it.
+
+    `read_number` tells a read from an identical earlier one. A write has none, so it runs once.
+    """
+
+    origin: Origin
+    proposer: Identity | None = None
+    read_number: int | None = None
+    partition_key: str
+    submission: int = 0
+    then: Continuation
+
+
+class AwaitingModel(Stored):
+    """`may_ask_again` marks a question of format 1, which expires after minutes in the queue."""
+
+    name: Literal["awaiting_model"] = "awaiting_model"
+    stage: ModelStage
+    question_hash: str
+    answer_by: datetime
+    may_ask_again: bool = False
+
+    @property
+    def due(self) -> datetime:
+        return self.answer_by
+
+
+class _AwaitingPerson(Stored):
+    """`approval` is the open snapshot, less the content that the request holds already."""
+
+    approval: Approval
+
+    @property
+    def due(self) -> datetime | None:
+        return self.approval.expires_at
+
+
+class AwaitingReview(_AwaitingPerson):
+    name: Literal["awaiting_review"] = "awaiting_review"
+
+
+class AwaitingApproval(_AwaitingPerson):
+    name: Literal["awaiting_approval"] = "awaiting_approval"
+    call: PendingCall
+
+
+class AwaitingResolution(_AwaitingPerson):
+    """The call's outcome is unknown. A person's `resolve` is answered once the dispatcher has."""
+
+    name: Literal["awaiting_resolution"] = "awaiting_resolution"
+    call: PendingCall
+    resolve: AuthenticatedCommand | None = None
+
+
+class _HeldElsewhere(Stored):
+    """Only the stage that holds the call can say how it ends, or whether a `cancel` was in time."""
+
+    call: PendingCall
+    cancel: AuthenticatedCommand | None = None
+
+    @property
+    def due(self) -> None:
+        return None
+
+
+class Approving(Stored):
+    """An approval that stays open until the gateway has judged the person's `command`."""
+
+    approval: Approval
+    command: AuthenticatedCommand
+
+
+class AtGateway(_HeldElsewhere):
+    """A call that is allowed at once gets no verdict, so it stays here until its outcome comes."""
+
+    name: Literal["at_gateway"] = "at_gateway"
+    approving: Approving | None = None
+
+
+class AtDispatcher(_HeldElsewhere):
+    name: Literal["at_dispatcher"] = "at_dispatcher"
+
+
+class Final(Stored):
+    """It is remembered for the dedup window, so that a repeat runs nothing."""
+
+    name: Literal["final"] = "final"
+    result: Result
+
+
+OpenState = (
+    AwaitingModel
+    | AwaitingReview
+    | AtGateway
+    | AwaitingApproval
+    | AtDispatcher
+    | AwaitingResolution
+)
+RequestState = OpenState | Final
+
+
+def shown_approval(state: RequestState) -> Approval | None:
+    """The snapshot that is pending on `approvals`, if any."""
+    if isinstance(state, AtGateway):
+        return state.approving.approval if state.approving else None
+    return state.approval if isinstance(state, _AwaitingPerson) else None
+
+
+def owed_decision(state: RequestState) -> AuthenticatedCommand | None:
+    """A decision on that snapshot which another stage is carrying out."""
+    if isinstance(state, AtGateway):
+        return state.approving.command if state.approving else None
+    return state.resolve if isinstance(state, AwaitingResolution) else None
+
+
+class OpenRequest(Stored):
+    """A request's content, and what it has done and spent so far.
+
+    `known_cost` sums the model calls whose price is known, where `usage` gives up at the first
+    that is not. `rounds` holds each draft turn's calls as indexes into `calls`, and `proposals` the
+    rest of the present turn. `carried` counts the bytes of the calls' arguments and output.
+    """
+
+    request_id: str
+    requester: Identity
+    text: str | None = None
+    history: list[Turn] = Field(default_factory=list)
+    metadata: dict[str, str] = Field(default_factory=dict)
+    deadline: datetime | None = None
+    received_at: datetime
+    trace: str
+
+    route: Route | None = None
+    urgency: float | None = None
+    usage: Usage = Usage()
+    known_cost: Decimal = Decimal(0)
+    calls: list[Call] = Field(default_factory=list)
+    rounds: list[list[int]] = Field(default_factory=list)
+    proposals: list[Proposal] = Field(default_factory=list)
+    carried: int = 0
+    serial: int = 0
+
+
+class Past(Stored):
+    """What outlasts a request's content, so that whatever comes late gets the right treatment.
+
+    `approvals` are the ids that the request has used, and `expired` those that ran out of time.
+    `abandoned` are the hashes of questions that the router stopped waiting for.
+    """
+
+    content_hash: str
+    approvals: list[str] = Field(default_factory=list)
+    expired: list[str] = Field(default_factory=list)
+    abandoned: list[str] = Field(default_factory=list)
+
+
+class RequestRecord(Versioned):
+    """Kept under `request:REQUEST_KEY`. `request` is dropped when the state is `Final`."""
+
+    state: Annotated[RequestState, Field(discriminator="name")]
+    request: OpenRequest | None = None
+    past: Past
+
+    @property
+    def tenant(self) -> str | None:
+        if isinstance(self.state, Final):
+            return self.state.result.tenant
+        return self.request.requester.tenant if self.request else None
+
+
+class KeptCancel(Versioned):
+    """Kept under `cancel:REQUEST_KEY`. It cancels a request that is appended before `until`."""
+
+    until: datetime | None = None
+
+
+class Waiting(Stored):
+    """Kept under `waiting:APPROVAL_ID`, so that gauges need not read every request."""
+
+    kind: str
+    opened_at: datetime
