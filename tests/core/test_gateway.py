@@ -81,10 +81,30 @@ def test_an_approval_cannot_be_borrowed_for_another_call(held):
 
 
 def test_an_approval_expires_at_router_and_gateway(held):
+    held.stop("gateway")
     held.wait(hours=24)
     assert (held.result().status, held.approval().state) == ("expired", "expired")
-    assert not held.decide("approve", SUPERVISOR).accepted
+    assert held.decide("approve", SUPERVISOR).reason.code == "approval_expired"
     assert (forge(held).code, held.records["outbox"]) == ("approval_expired", [])
+
+
+def test_a_rejected_approval_releases_nothing_and_is_forgotten_in_time(held):
+    held.decide("reject", SUPERVISOR)
+    assert (forge(held).code, held.records["outbox"]) == ("approval_unknown", [])
+    held.wait(days=8)
+    assert not [key for state in held.states.values() for key in state.values if "call:" in key]
+
+
+def test_an_approvals_time_starts_when_people_can_see_it(world):
+    world.stop("gateway")
+    world.request(operation=refund(25_000))
+    world.stop("router")
+    world.start("gateway")
+    world.wait(days=30)
+    world.start("router")
+    world.wait(hours=23)
+    assert world.decide("approve", SUPERVISOR).accepted
+    assert len(world.records["outbox"]) == 1
 
 
 def test_no_approval_outlives_the_deadline(world):

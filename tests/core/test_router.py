@@ -121,17 +121,17 @@ def test_a_threshold_holds_only_for_the_model_that_it_was_measured_on():
     assert world.result("other").reason.code == "not_calibrated"
 
 
-def test_a_silent_decision_stage_ends_in_review_and_a_silent_draft_stage_in_failure(world):
+def test_a_question_that_no_worker_takes_goes_to_a_person(world):
     world.request("a", text="Hello")
     late = world.questions.popleft()
     world.request("b", text="Hello")
     world.route("draft")
-    world.wait(minutes=6)
+    world.wait(hours=11)
+    assert not world.records["results"]
+    world.wait(hours=1)
     world.route("draft", question=late)
-    assert [(r.status, r.reason.code) for r in world.events("results")] == [
-        ("pending_review", "model_timeout"),
-        ("failed", "model_timeout"),
-    ]
+    waiting = [(r.status, r.reason.code) for r in world.events("results")]
+    assert waiting == [("pending_review", "model_timeout")] * 2
 
 
 def test_only_the_first_answer_that_echoes_the_question_counts(world):
@@ -235,13 +235,17 @@ class TestDrafts:
         assert [each.usage.cost_usd for each in (world.result(), *audited)] == [None] * 3
 
     @pytest.mark.parametrize(
-        ("operations", "reply"),
-        [([], "x" * 2_000_000), ([refund(2**70)], None), ([READ] * 5, None)],
+        ("operations", "reply", "code"),
+        [
+            ([], "x" * 2_000_000, "reply_too_large"),
+            ([refund(2**70)], None, "arguments_too_large"),
+            ([READ] * 5, None, "too_many_calls"),
+        ],
         ids=["reply", "number", "calls"],
     )
-    def test_an_oversized_answer_ends_in_a_small_result(self, world, operations, reply):
+    def test_an_oversized_answer_ends_in_a_small_result(self, world, operations, reply, code):
         world.draft(*operations, reply=reply)
-        assert (world.result().status, world.result().reason.code) == ("failed", "draft_too_large")
+        assert (world.result().status, world.result().reason.code) == ("pending_review", code)
 
 
 def test_the_largest_request_still_fits_kafka_and_keeps_its_outcomes(world):

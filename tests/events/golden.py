@@ -29,6 +29,8 @@ def busy_desk():
     world.jobs.clear()
     world.wait(minutes=1)
     world.decide("resolve", SUPERVISOR, "resolved", outcome="failed", note="Not at the carrier.")
+    world.request("rejected", operation=refund(25_000, "2002"))
+    world.decide("reject", SUPERVISOR, "rejected")
     world.request("held", operation=refund(5000), deadline=world.now + timedelta(hours=9))
     world.request("review", CUSTOMER, text="Refund it", history=[{"role": "user", "text": "Hi"}])
     world.route("review", urgency=0.5)

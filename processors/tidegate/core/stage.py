@@ -6,7 +6,8 @@ jobs. Workers, the in-memory driver and the evaluation all run the same function
 
 State is bytes by key. A key has at most one timer, its `due`, which is stored with its value.
 When it fires, the stage gets `Timer(key)` and must replace or delete the key. `timers.py` says
-when that is. `now` never goes back within a task.
+when that is. `now` never goes back within a task, except when a worker takes a task that a wrong
+clock has left ahead.
 """
 
 from collections.abc import Mapping

@@ -198,6 +198,13 @@ class ResultEntry(Entry):
     trace_id: str | None = None
 
 
+class ClockEntry(Entry):
+    """The task's clock, which a wrong worker had left at `was`, was set back to `at`."""
+
+    kind: Literal["clock"] = "clock"
+    was: datetime
+
+
 AnyEntry = Annotated[
     RouteEntry
     | VerdictEntry
@@ -207,7 +214,8 @@ AnyEntry = Annotated[
     | ApprovalEntry
     | CommandEntry
     | DraftEntry
-    | ResultEntry,
+    | ResultEntry
+    | ClockEntry,
     Field(discriminator="kind"),
 ]
 _ENTRIES: TypeAdapter[AnyEntry] = TypeAdapter(AnyEntry)

@@ -22,7 +22,7 @@ Unchanged = TypeVar("Unchanged", AtGateway, AtDispatcher)
 
 
 def comes_after_the_end(case: Case, state: OpenState, sent: AuthenticatedCommand) -> bool:
-    """Whether the request's time had run out before the cancel, though its timer has yet to fire."""
+    """Whether time had run out before the cancel was sent, though the timer has yet to fire."""
     if state.due is None or sent.at < state.due:
         return False
     goes_to_a_person = isinstance(state, AwaitingModel) or (

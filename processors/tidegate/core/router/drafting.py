@@ -20,7 +20,7 @@ def on_turn(
 ) -> AwaitingModel | AwaitingReview | AtGateway | Final:
     request = case.request
     problem = problem or _unusable(case, answer)
-    case.step.audit(spending.draft_entry(case.about, answer, problem and problem.code))
+    case.step.audit(spending.draft_entry(case.about, answer, problem.code if problem else None))
     if problem:
         return waits.to_review(case, problem)
     if answer.proposals:

@@ -4,6 +4,7 @@ import unicodedata
 from typing import Any
 
 from tidegate.core.desk import Desk, Lookup
+from tidegate.core.desk.schemas import argument_schema
 from tidegate.events.base import Reason
 
 
@@ -13,7 +14,7 @@ def find_arguments(desk: Desk, text: str | None) -> dict[str, Any] | Reason:
         return Reason(code="no_lookup", message="The desk has no lookup.")
     # Full-width digits, as some keyboards type them, become plain ones.
     text = unicodedata.normalize("NFKC", text or "")
-    schemas = desk.tools[desk.lookup.tool].arguments["properties"]
+    schema = desk.tools[desk.lookup.tool].arguments
     arguments: dict[str, Any] = {}
     for name, pattern in desk.lookup.arguments.items():
         found = {match[1 if pattern.groups else 0] for match in pattern.finditer(text)}
@@ -22,7 +23,7 @@ def find_arguments(desk: Desk, text: str | None) -> dict[str, Any] | Reason:
             code, count = ("ambiguous", "more than one") if values else ("missing", "no")
             return Reason(code=f"lookup_argument_{code}", message=f"The text has {count} {name}.")
         (value,) = values
-        wants_number = isinstance(schemas[name], dict) and schemas[name].get("type") == "integer"
+        wants_number = argument_schema(schema, name).get("type") == "integer"
         is_number = wants_number and value.isdecimal() and len(value) < 19
         arguments[name] = int(value) if is_number else value
     return arguments

@@ -85,7 +85,7 @@ def _after_call(case: Case, call: PendingCall, outcome: Outcome) -> AfterCall:
 
 
 def _code(outcome: Outcome) -> str | None:
-    return outcome.reason and outcome.reason.code
+    return outcome.reason.code if outcome.reason else None
 
 
 def _keep(case: Case, outcome: Outcome) -> None:

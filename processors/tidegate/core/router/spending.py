@@ -23,7 +23,7 @@ def count(request: OpenRequest, answer: Answer) -> None:
 
 
 def count_unanswered(request: OpenRequest, state: AwaitingModel) -> None:
-    """A model stage hears of no cancel. It makes its call, at a cost that the result cannot know."""
+    """A model stage hears of no cancel. It makes its call, at a cost that is not known yet."""
     is_draft = state.stage == "draft"
     request.usage += Usage(
         decision_calls=int(not is_draft), chat_calls=int(is_draft), cost_usd=None
