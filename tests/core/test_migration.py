@@ -44,7 +44,7 @@ def test_a_question_that_expired_during_the_upgrade_is_asked_again_once():
     world.now += timedelta(minutes=30)
     expired = Reason(code="question_expired", message="It reached the model stage too late.")
     for waiting in (1, 0):
-        world.answer(route_answer(world.questions.popleft(), None, failure=expired))
+        world.answer(route_answer(world.questions.popleft(), "draft", failure=expired))
         world.run()
         assert len(world.questions) == waiting
     assert world.result().status == "pending_review"
