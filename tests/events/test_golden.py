@@ -13,7 +13,16 @@ from tidegate.core.policy import Policy
 from tidegate.core.stage import Step
 from tidegate.events.audit import link_hash, read_entry
 from tidegate.events.codec import PUBLIC_EVENTS, STAGE_EVENTS, Codec, decode_stage_event
-from tidegate.runtime.changelog import BODY, DUE, FORMAT, NO_DUE, PROGRESS, Progress, moment_of
+from tidegate.runtime.changelog import (
+    BODY,
+    DUE,
+    FORMAT,
+    NO_DUE,
+    PROGRESS,
+    REAL_TIME_FORMAT,
+    Progress,
+    moment_of,
+)
 
 FILES = sorted(Path(__file__).parent.glob("golden-*.jsonl"))
 PUBLIC = {event.__name__: event for event in PUBLIC_EVENTS}
@@ -73,10 +82,10 @@ def restored(rows):
     world.now = Progress.model_validate_json(b64decode(progress["value"])[BODY]).now
     for row in (row for row in rows if "stage" in row):
         value, state = b64decode(row["value"]), world.states[row["stage"], row["task"]]
-        assert value[:1] == FORMAT
+        assert value[:1] in (FORMAT, REAL_TIME_FORMAT)
         due = None if value[DUE] == NO_DUE else datetime.fromtimestamp(moment_of(value[DUE]), UTC)
         step = Step(state, world.now)
-        step.write(row["key"], value[BODY], due)
+        step.write(row["key"], value[BODY], due, real_time=value[:1] == REAL_TIME_FORMAT)
         world._commit(state, step)
     world._offsets.update(requests=1000, commands=1000)
     world.deploy(world.desk, world.policy)

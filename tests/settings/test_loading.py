@@ -189,3 +189,10 @@ def test_policy_files_as_editors_leave_them(tmp_path):
     (directory / "more.cedar").rename(directory / "more.cedar.txt")
     with pytest.raises(InputError, match="rename the file"):
         load_policy(settings, directory)
+
+
+def test_a_question_goes_to_a_person_well_before_its_topic_deletes_it():
+    short = {"retention": {"routed.draft": "2h"}}
+    assert load_settings(EXAMPLE_DESK, kafka=short).timing.queue_timeout == timedelta(hours=1)
+    with pytest.raises(InputError, match="more than half the retention"):
+        load_settings(EXAMPLE_DESK, timing={"queue_timeout": "13h"})

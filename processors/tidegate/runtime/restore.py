@@ -84,6 +84,8 @@ def restore(
                 if error.code() == KafkaError._AUTO_OFFSET_RESET:
                     store.wipe(number)
                     raise ClusterError(f"{name} no longer has the offset of the local state.")
+                # After a damaged batch librdkafka reads on, and the state would lack its records.
+                raise ClusterError(f"Could not read partition {number} of {name}: {error.str()}")
             for number in batch.records.keys() | batch.finished:
                 at, records = behind[number], batch.records.get(number, [])
                 if records:

@@ -1,12 +1,15 @@
 """Every setting, by section."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
 import platformdirs
-from pydantic import Field, model_validator
+from pydantic import Field, TypeAdapter, model_validator
 
 from tidegate.core.desk import Desk
+from tidegate.core.desk.base import Duration
+from tidegate.core.topology import topology
 from tidegate.events.codec import Encoding
 from tidegate.settings.console import ConsoleSettings
 from tidegate.settings.decision import DecisionSettings
@@ -16,6 +19,8 @@ from tidegate.settings.identity import IdentitySettings
 from tidegate.settings.kafka import KafkaSettings
 from tidegate.settings.registry import RegistrySettings
 from tidegate.settings.telemetry import TelemetrySettings
+
+_DURATION: TypeAdapter[timedelta] = TypeAdapter(Duration)
 
 
 class Settings(Desk):
@@ -40,4 +45,22 @@ class Settings(Desk):
     def _confluent_needs_a_registry(self) -> Self:
         if self.encoding == "confluent" and self.registry is None:
             raise ValueError("encoding: confluent needs registry.url")
+        return self
+
+    @model_validator(mode="after")
+    def _questions_outlast_their_wait(self) -> Self:
+        """A person must get a question well before Kafka deletes it unanswered."""
+        kept = min(
+            self.kafka.retention.get(name) or _DURATION.validate_python(topic["retention"])
+            for name, topic in topology().topics.items()
+            if name.startswith("routed.")
+        )
+        if self.timing.queue_timeout > kept / 2:
+            if "queue_timeout" in self.timing.model_fields_set:
+                raise ValueError(
+                    "timing.queue_timeout is more than half the retention of routed.decision or "
+                    "routed.draft. Shorten it, or raise those under kafka.retention"
+                )
+            shorter = self.timing.model_copy(update={"queue_timeout": kept / 2})
+            object.__setattr__(self, "timing", shorter)
         return self
