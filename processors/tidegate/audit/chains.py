@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from tidegate.audit.evidence import Finding, moment_of, place
+from tidegate.audit.evidence import Finding, moment_of, parse, place
 from tidegate.audit.log import Log
 from tidegate.audit.report import Head, Report
-from tidegate.events.audit import GENESIS, link_hash
+from tidegate.events.audit import GENESIS, ClockEntry, link_hash
 from tidegate.events.base import Event
 
 
@@ -79,8 +79,16 @@ def _faults(log: Log, last: _Link | None, link: _Link, report: Report) -> Iterab
             yield "removed", f"{_span(last.sequence, link)} missing."
     elif link.previous != last.hash:
         yield "broken_link", f"It does not follow from record {last.sequence} as that now stands."
-    if link.at is not None and last.at is not None and link.at < last.at:
+    if last.at is not None and _goes_back(link, last.at):
         yield "time_reversed", f"It is dated before record {last.sequence}."
+
+
+def _goes_back(link: _Link, since: int) -> bool:
+    """Only an entry that says so may set a task's clock back."""
+    if link.at is None or link.at >= since:
+        return False
+    entry = parse(link.entry)
+    return not (isinstance(entry, ClockEntry) and entry.was >= moment_of(since))
 
 
 def _span(after: int, link: _Link) -> str:

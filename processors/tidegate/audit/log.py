@@ -36,6 +36,7 @@ CREATE TABLE unread (finding);
 _INDEXES = """
 CREATE INDEX by_key ON records (dedup_key) WHERE dedup_key IS NOT NULL;
 CREATE INDEX by_approval ON records (approval_id) WHERE approval_id IS NOT NULL;
+CREATE INDEX clocks ON records (stage, task, sequence) WHERE kind = 'clock';
 UPDATE records SET (tenant, principal_id, request_id, tool) = (
     SELECT o.tenant, o.principal_id, o.request_id, o.tool FROM records o
     WHERE o.dedup_key = records.dedup_key AND o.request_id IS NOT NULL)

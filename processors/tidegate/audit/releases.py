@@ -1,5 +1,6 @@
 """What ran: each effect has its ALLOW, each held call its approval, and each key one run."""
 
+import heapq
 from collections import defaultdict
 from itertools import groupby
 
@@ -100,8 +101,12 @@ def check_keys(log: Log, report: Report) -> None:
 def _check_releases(history: list[Located], report: Report) -> None:
     """A key is free again only once it has settled, and the gateway's memory of it has run out."""
     last: Located | None = None
-    gateway = (located for located in history if located.stage == "gateway")
-    for located in sorted(gateway, key=lambda located: (located.entry.at, located.sequence)):
+    # Each task keeps its own order, since its clock may have been set back.
+    tasks: dict[int, list[Located]] = defaultdict(list)
+    for located in sorted(history, key=lambda located: located.sequence):
+        if located.stage == "gateway":
+            tasks[located.task].append(located)
+    for located in heapq.merge(*tasks.values(), key=lambda located: located.entry.at):
         entry = located.entry
         if isinstance(entry, SettlementEntry):
             last = located

@@ -116,6 +116,8 @@ def _words(entry: AnyEntry) -> str:
             did = f"proposed {_count(entry.proposals, 'call')}" if entry.proposals else "replied"
             model = f"Chat model {entry.model}" if entry.model else "The chat model"
             return f"{model} gave no usable turn{why}" if why else f"{model} {did}"
+        case audit.ClockEntry():
+            return f"The task's clock was set back from {entry.was:%Y-%m-%d %H:%M:%S} UTC"
         case audit.ResultEntry():
             usage = entry.usage
             cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:f}"

@@ -10,7 +10,12 @@ from tidegate.core.policy import Policy
 from tidegate.events.audit import SettlementEntry, VerdictEntry
 
 CALLS = "(kind = 'verdict' OR (kind = 'settlement' AND stage = 'gateway'))"
-BY_TIME = "at, stage, task, sequence"
+# An entry that a wrong clock dated ahead counts as of when its task's clock was set back.
+BY_TIME = """min(at, coalesce((
+    SELECT min(clock.at) FROM records AS clock
+    WHERE clock.kind = 'clock' AND clock.stage = records.stage AND clock.task = records.task
+        AND clock.sequence > records.sequence
+), at)), stage, task, sequence"""
 
 
 def check_policies(log: Log, report: Report) -> None:
