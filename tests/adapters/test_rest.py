@@ -178,17 +178,15 @@ async def test_a_value_that_would_change_the_path_fails_unsent(target, value):
         (b"plain \xff", "plain \ufffd"),
         (b'\xef\xbb\xbf{"a": 1}', {"a": 1}),
         (b'{"a": NaN}', '{"a": NaN}'),
-        (b"[" * 40 + b"]" * 40, "[" * 40 + "]" * 40),
-        (b"x" * 1001, None),
         (b"x" * 5_000_000, None),
     ],
-    ids=["empty", "text", "bom", "nan", "deep", "large", "huge"],
+    ids=["empty", "text", "bom", "nan", "huge"],
 )
 async def test_no_body_turns_a_success_into_anything_else(target, body, output):
     target.answer = lambda request: web.Response(body=body)
     report = await run_once(rest(target.url))
     assert (report.status, report.output) == ("succeeded", output)
-    assert ("over 1000 bytes" in (report.error or "")) == (len(body) > 1000)
+    assert ("too large" in (report.error or "")) == (len(body) > 1000)
 
 
 @pytest.mark.parametrize("value", ["", "two\nlines"])

@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 import tidegate.adapters.runner
 from tests.support.jobs import TRACEPARENT, job, run_once, running, tool
 from tidegate.adapters import Reply
+from tidegate.core.dispatcher.delivery import NEVER_STARTED
 from tidegate.errors import InputError
 
 
@@ -106,11 +107,8 @@ async def test_an_adapter_that_cancels_itself_is_unknown():
     assert (await run_with(send)).status == "unknown"
 
 
-@pytest.mark.parametrize("output", [object(), "\ud800", 2**70, "x" * 1000])
-async def test_output_that_no_record_can_hold_is_dropped_and_the_status_kept(output):
-    report = await run_with(lambda call: asyncio.sleep(0, Reply("succeeded", output)))
-    assert (report.status, report.output) == ("succeeded", None)
-    assert "dropped" in report.error
+async def test_a_job_that_comes_too_late_to_start_says_so():
+    assert (await run_with(print, send_within=-1)).error == NEVER_STARTED
 
 
 @pytest.mark.parametrize("how", [{"send_within": -1}, {"tool": "removed"}])

@@ -1,3 +1,4 @@
+import json
 from datetime import timedelta
 
 import pytest
@@ -48,7 +49,8 @@ def test_a_target_that_promises_nothing_is_never_sent_twice(world, reports):
     assert card.dedup_key == job.effect.dedup_key
 
 
-def test_an_attempt_that_surely_did_nothing_is_retried_whatever_the_promise(world):
+def test_an_attempt_that_surely_did_nothing_is_retried_whatever_the_promise():
+    world = World(tools={"cancel_shipment": {"retry": {"attempts": 10}}})
     world.request(operation=cancel_shipment())
     while job := world.next_job():
         world.end_job("unsent", job, error="connection refused")
@@ -57,8 +59,9 @@ def test_an_attempt_that_surely_did_nothing_is_retried_whatever_the_promise(worl
 
 def test_a_read_that_never_answers_fails_and_troubles_nobody(world):
     world.request(operation={"tool": "get_order", "arguments": {"order_id": "1842"}})
-    world.wait(hours=1)
-    assert (world.result().status, world.approval(), len(world.jobs)) == ("failed", None, 4)
+    for _ in range(4):
+        world.end_job("unknown")
+    assert (world.result().status, world.approval(), list(world.jobs)) == ("failed", None, [])
 
 
 def test_a_401_on_the_retry_does_not_end_the_doubt():
@@ -146,9 +149,19 @@ def test_a_success_that_lands_after_a_failure_was_declared_reaches_audit(world):
     assert (last.code, last.tool) == ("late_success", "cancel_shipment")
 
 
-def test_an_oversized_output_is_dropped_and_the_outcome_kept(world):
+def test_an_output_that_is_nested_too_deeply_is_kept_as_text(world):
+    text = "[" * 40 + "]" * 40
     world.request(operation=refund(100))
-    world.end_job(output="x" * 2_000_000)
+    world.end_job(output=json.loads(text))
+    assert world.result().calls[0].output == text
+
+
+@pytest.mark.parametrize(
+    "output", [object(), "\ud800", 2**70, "x" * 65_535], ids=["object", "surrogate", "int", "large"]
+)
+def test_an_output_that_no_record_can_hold_is_dropped_and_the_outcome_kept(world, output):
+    world.request(operation=refund(100))
+    world.end_job(output=output)
     (call,) = world.result().calls
     assert (call.outcome, call.output, call.reason.code) == ("succeeded", None, "output_dropped")
 

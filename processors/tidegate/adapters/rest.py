@@ -9,7 +9,6 @@ import orjson
 from aiohttp.connector import Connection
 from yarl import URL
 
-from tidegate.adapters.output import too_large
 from tidegate.adapters.protocol import Call, Reply
 from tidegate.adapters.secrets import secret_headers
 from tidegate.core.desk.adapters import Rest
@@ -19,6 +18,7 @@ from tidegate.core.desk.urls import UnfitValueError, UrlTemplate, quoted
 _KEEP_ALIVE_SECONDS = 4
 # A reply may be indented or escaped, so more is read than the output may hold.
 _READ_FACTOR = 4
+_TOO_LARGE = "the output was too large, and was dropped"
 _current_call: ContextVar[Call] = ContextVar("current_call")
 
 
@@ -109,7 +109,7 @@ class RestAdapter:
                 while chunk := await response.content.readany():
                     content += chunk
                     if len(content) > self._output_bytes * _READ_FACTOR:
-                        return Reply(status, error=error or too_large(self._output_bytes))
+                        return Reply(status, error=error or _TOO_LARGE)
                 return Reply(status, _parsed(content), error)
         finally:
             _current_call.reset(token)

@@ -13,11 +13,11 @@ from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from tidegate.adapters import custom
-from tidegate.adapters.output import fit
 from tidegate.adapters.protocol import Adapter, AskingAdapter, Call, Reply, TooLateError
 from tidegate.adapters.rest import RestAdapter
 from tidegate.core.desk.adapters import Custom, Mcp, Rest
 from tidegate.core.desk.tools import Tool
+from tidegate.core.dispatcher.delivery import NEVER_STARTED
 from tidegate.errors import InputError
 from tidegate.events.calls import Job, Report
 
@@ -42,7 +42,6 @@ class JobRunner:
         output_bytes: int,
         adapters: Mapping[str, Adapter] | None = None,
     ) -> None:
-        self._output_bytes = output_bytes
         self._timeouts = {name: tool.timeout.total_seconds() for name, tool in tools.items()}
         self._adapters: dict[str, Any] = {}
         for name, tool in tools.items():
@@ -73,14 +72,13 @@ class JobRunner:
             reply = await self._attempt(job, call)
         else:
             reply = await self._traced_attempt(job, call)
-        output, dropped = fit(reply.output, self._output_bytes)
-        error = reply.error or dropped
+        error = reply.error
         return Report(
             dedup_key=effect.dedup_key,
             action=job.action,
             attempt=job.attempt,
             status=reply.status,
-            output=output,
+            output=reply.output,
             error=str(error)[:_ERROR_CHARACTERS].encode(errors="replace").decode()
             if error
             else None,
@@ -122,7 +120,7 @@ class JobRunner:
         if adapter is None:
             return Reply("unsent", error="this worker has no adapter for the tool")
         if time.time() > job.send_by.timestamp():
-            return Reply("unsent", error=_TOO_LATE)
+            return Reply("unsent", error=NEVER_STARTED)
         seconds = self._timeouts[call.tool]
         try:
             async with asyncio.timeout(seconds) as limit:

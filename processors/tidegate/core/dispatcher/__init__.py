@@ -2,13 +2,20 @@
 
 Kafka fences a paused worker's commits, not its calls. So every attempt commits an intent with a
 `send_by` time first, and its timer stands in for a report that a crash has lost.
+
+Only the timers that forget a key wait for the watermark. The others run in real time, but one that
+fires late has been through an outage, and a recall, pause or resolution may wait unread. It is set
+again to fire once the task has read all that came before.
 """
 
 from datetime import datetime
 
 from tidegate.core.desk import Desk
-from tidegate.core.dispatcher.courier import CANCELLED, Courier, slot_key, tell_router
-from tidegate.core.dispatcher.delivery import Delivery, Slot
+from tidegate.core.dispatcher.courier import Courier
+from tidegate.core.dispatcher.delivery import Delivery, EffectRecord, record_key
+from tidegate.core.dispatcher.moves import CANCELLED
+from tidegate.core.dispatcher.outcomes import send_to_router
+from tidegate.core.dispatcher.queues import LANES, RETRY_QUEUES, tool_of
 from tidegate.core.stage import Received, State, Step, TaskTerms, Timer, agree
 from tidegate.events.audit import OutcomeEntry
 from tidegate.events.base import Event, Reason
@@ -40,79 +47,78 @@ class Dispatcher:
                 self._on_effect(step, event)
             case Switch():
                 courier = Courier(step, self._desk, event.tool)
-                courier.lane.paused = event.paused
+                courier.on_switch(paused=event.paused)
                 courier.close(self._starts)
-            case Timer(key) if key.startswith("lane:"):
-                Courier(step, self._desk, key.removeprefix("lane:")).close(self._starts)
+            case Timer(key) if key.startswith(LANES):
+                courier = Courier(step, self._desk, tool_of(key))
+                courier.on_lane_timer()
+                courier.close(self._starts)
+            case Timer(key) if key.startswith(RETRY_QUEUES):
+                courier = Courier(step, self._desk, tool_of(key))
+                courier.on_retry_timer(key)
+                courier.close(self._starts)
             case Timer(key):
-                self._on_slot(step, key, event)
+                self._on_record(step, key, event)
             case Report() | Recall() | Resolution():
-                self._on_slot(step, slot_key(event.dedup_key), event)
+                self._on_record(step, record_key(event.dedup_key), event)
         return step
 
     def _on_effect(self, step: Step, effect: Effect) -> None:
         step.trace = effect.traceparent
-        slot = step.get(slot_key(effect.dedup_key), Slot)
-        if slot and slot.outcome:
-            tell_router(step, slot.outcome)
-        elif slot is None or slot.delivery is None:
+        record = step.get(record_key(effect.dedup_key), EffectRecord)
+        if record and record.outcome:
+            send_to_router(step, record.outcome)
+        elif record is None or record.delivery is None:
             courier = Courier(step, self._desk, effect.tool)
-            if slot:
+            if record:
                 courier.finish(Delivery(effect=effect), "failed", CANCELLED)
             else:
-                courier.accept(effect)
+                courier.on_effect(effect)
             courier.close(self._starts)
 
-    def _on_slot(self, step: Step, key: str, event: Timer | Report | Recall | Resolution) -> None:
-        slot = step.get(key, Slot)
-        if slot is None or slot.delivery is None:
-            self._on_idle_slot(step, key, slot, event)
+    def _on_record(self, step: Step, key: str, event: Timer | Report | Recall | Resolution) -> None:
+        record = step.get(key, EffectRecord)
+        if record is None or record.delivery is None:
+            self._on_no_delivery(step, key, record, event)
             return
-        delivery = slot.delivery
+        delivery = record.delivery
         step.trace = delivery.effect.traceparent
         courier = Courier(step, self._desk, delivery.effect.tool)
+        courier.check_clock(delivery)
         match event:
             case Report():
                 courier.on_report(delivery, event)
-            case Timer() if delivery.job:
-                action, attempt = delivery.job
-                interrupted = Report(
-                    dedup_key=delivery.effect.dedup_key,
-                    action=action,
-                    attempt=attempt,
-                    status="unknown",
-                    error="the worker was interrupted during the call",
-                )
-                courier.on_report(delivery, interrupted)
             case Timer():
-                courier.advance(delivery)
-            case Recall() if delivery.job or delivery.doubts:
-                courier.tell(delivery, "dispatched")
+                courier.on_timer(delivery)
             case Recall():
-                courier.finish(delivery, "failed", CANCELLED)
-            case Resolution() if delivery.announced:
+                courier.on_recall(delivery)
+            case Resolution() if delivery.told_unknown:
                 reason = _BY_PERSON if event.outcome == "failed" else None
                 courier.finish(delivery, event.outcome, reason, by_person=True)
         courier.close(self._starts)
 
-    def _on_idle_slot(
-        self, step: Step, key: str, slot: Slot | None, event: Timer | Report | Recall | Resolution
+    def _on_no_delivery(
+        self,
+        step: Step,
+        key: str,
+        record: EffectRecord | None,
+        event: Timer | Report | Recall | Resolution,
     ) -> None:
         match event:
             case Timer():
                 step.delete(key)
-            case Recall() if slot is None:
-                step.put(key, Slot(), step.now + self._desk.timing.dedup_window)
-            case Report(status="succeeded") if slot and slot.outcome:
-                if slot.outcome.status == "failed":
+            case Recall() if record is None:
+                step.put(key, EffectRecord(), step.now + self._desk.timing.dedup_window)
+            case Report(status="succeeded") if record and record.outcome:
+                if record.outcome.status == "failed":
                     # It landed after `send_by` plus the timeout. The result stands; audit says so.
                     step.audit(
                         OutcomeEntry(
                             at=step.now,
                             dedup_key=event.dedup_key,
-                            tool=slot.tool,
+                            tool=record.tool,
                             outcome="succeeded",
                             code="late_success",
-                            attempts=slot.outcome.attempts,
+                            attempts=record.outcome.attempts,
                         )
                     )

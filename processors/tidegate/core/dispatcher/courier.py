@@ -4,149 +4,118 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from tidegate.core.desk import Desk
-from tidegate.core.dispatcher.delivery import Delivery, Slot, backoff, next_move
-from tidegate.core.dispatcher.lane import Lane
+from tidegate.core.desk.retry import Retry
+from tidegate.core.dispatcher import moves
+from tidegate.core.dispatcher.delivery import INTERRUPTED, Delivery, EffectRecord, record_key
+from tidegate.core.dispatcher.outcomes import entry_fields, tell_outcome
+from tidegate.core.dispatcher.output import fit
+from tidegate.core.dispatcher.queues import LANES, Lane
+from tidegate.core.dispatcher.retries import Retries
 from tidegate.core.stage import Step
-from tidegate.events import keys
-from tidegate.events.audit import DispatchEntry, OutcomeEntry
+from tidegate.events.audit import DispatchEntry
 from tidegate.events.base import Reason
-from tidegate.events.calls import OUTPUT_DROPPED, Effect, Job, Outcome, Report
+from tidegate.events.calls import OUTPUT_DROPPED, Effect, Job, Report
 
 # Time for a job's report to come back, after which the job counts as interrupted.
 _REPORT_MARGIN = timedelta(seconds=2)
-_OUTPUT_LEVELS = 64
-
-CANCELLED = Reason(code="cancelled", message="The call was cancelled before it was sent.")
-
-
-def slot_key(dedup_key: str) -> str:
-    return f"effect:{dedup_key}"
-
-
-def tell_router(step: Step, outcome: Outcome) -> None:
-    step.send("outcomes", keys.router_key(outcome.request_key), outcome)
+# Unsent attempts at a write, before its target counts as down and it joins a retry queue.
+_QUICK_TRIES = 3
 
 
 class Courier:
+    """Call `close` last, which stores the lane."""
+
     def __init__(self, step: Step, desk: Desk, tool: str) -> None:
         self._step = step
         self._desk = desk
         self._tool = desk.tools.get(tool)
-        self._concurrency = self._tool.concurrency if self._tool else 1
-        self.lane = step.get(f"lane:{tool}", Lane) or Lane(tool=tool)
+        self._retry = self._tool.retry if self._tool else Retry()
+        timeout = self._tool.timeout if self._tool else timedelta(0)
+        self._longest_job = desk.timing.send_grace + timeout + _REPORT_MARGIN
+        self._lane = lane = step.get(LANES + tool, Lane) or Lane(tool=tool)
+        self._retries = Retries(step, lane, self._retry)
+        if moves.is_overdue(lane.due, step.now):
+            lane.catch_up_to = step.now
 
-    def accept(self, effect: Effect) -> None:
-        delivery = Delivery(effect=effect)
-        if self._tool is None or (self._has_room() and not self.lane.waiting):
-            self.advance(delivery)
-        elif self.lane.waiting >= self._tool.max_waiting:
-            message = f"{self.lane.waiting} calls already wait for this tool. It was not sent."
+    def on_effect(self, effect: Effect) -> None:
+        delivery, tool, lane = Delivery(effect=effect), self._tool, self._lane
+        waiting = lane.waiting + lane.retrying
+        if tool and waiting >= tool.max_waiting and (waiting or not self._has_room()):
+            message = f"{waiting} calls already wait for this tool. It was not sent."
             self.finish(delivery, "failed", Reason(code="tool_backlog_full", message=message))
         else:
+            self._advance(delivery)
+
+    def on_switch(self, *, paused: bool) -> None:
+        if self._lane.paused and not paused and self._lane.waiting:
+            # A resume comes on a topic of its own, so it can overtake an earlier recall.
+            self._lane.catch_up_to = self._step.now
+        self._lane.paused = paused
+
+    def on_lane_timer(self) -> None:
+        if self._lane.due is None:
+            self._lane.catch_up_to = None
+
+    def on_retry_timer(self, key: str) -> None:
+        for delivery in self._retries.on_timer(key):
             self._queue(delivery)
 
-    def advance(self, delivery: Delivery) -> None:
-        step, timing = self._step, self._desk.timing
-        move = next_move(
-            delivery, self._tool, paused=self.lane.paused, now=step.now, grace=timing.send_grace
-        )
-        if isinstance(move, Reason):
-            self.finish(delivery, "failed", move)
-        elif move == "queue":
-            self._queue(delivery)
-        elif move == "announce":
-            self._announce(delivery)
+    def check_clock(self, delivery: Delivery) -> None:
+        delivery.undo_clock_ahead(self._step.now, self._step.now + self._longest_job)
+
+    def on_timer(self, delivery: Delivery) -> None:
+        if moves.is_overdue(delivery.due, self._step.now):
+            self._save(delivery, self._step.now, real_time=False)
+        elif delivery.job:
+            key, (action, attempt) = delivery.effect.dedup_key, delivery.job
+            lost = Report(
+                dedup_key=key, action=action, attempt=attempt, status="unknown", error=INTERRUPTED
+            )
+            self.on_report(delivery, lost)
         else:
-            self._start(delivery, move)
+            self._advance(delivery)
+
+    def on_recall(self, delivery: Delivery) -> None:
+        if not (delivery.job or delivery.attempts_in_doubt):
+            self.finish(delivery, "failed", moves.CANCELLED)
+            return
+        tell_outcome(self._step, delivery, "dispatched")
+        if not (delivery.cancelled or delivery.told_unknown):
+            delivery.cancelled = True
+            self._plan(delivery)
 
     def on_report(self, delivery: Delivery, report: Report) -> None:
         """A report may be late, from a job that was given up as interrupted. It is still true."""
         if report.status == "succeeded":
-            dropped = report.output is None and report.error
-            reason = OUTPUT_DROPPED if dropped else None
-            self.finish(delivery, "succeeded", reason, output=report.output)
+            self._let_others_follow(delivery)
+            output = fit(report.output, self._desk.limits.output_bytes)
+            dropped = output is None and (report.output is not None or report.error)
+            self.finish(delivery, "succeeded", OUTPUT_DROPPED if dropped else None, output=output)
             return
-        cleared = report.action == "send" and report.status in ("failed", "unsent")
-        if cleared and report.attempt in delivery.doubts:
-            delivery.doubts.remove(report.attempt)
-        elif delivery.job != (report.action, report.attempt):
+        is_send, is_awaited = (
+            report.action == "send",
+            delivery.job == (report.action, report.attempt),
+        )
+        did_nothing = is_send and report.status in ("failed", "unsent")
+        if did_nothing and report.attempt in delivery.attempts_in_doubt:
+            delivery.attempts_in_doubt.remove(report.attempt)
+        elif not is_awaited:
             return
-        if delivery.job not in (None, (report.action, report.attempt)):
-            # A later job is running, and its report or timer will move the delivery on.
-            self._save(delivery, self._job_due(delivery))
-            return
-        delivery.job = None
-        if report.status != "not_found":
-            delivery.last_error = (report.error or report.status)[:500]
-        delivery.refused |= report.status == "failed"
-        if report.action == "ask":
-            self._on_answer(delivery, report)
-        if self._tool is None or (not delivery.doubts and (delivery.refused or delivery.announced)):
-            self.advance(delivery)
-        else:
-            self._save(delivery, self._step.now + backoff(delivery, self._tool.retry))
-
-    def _on_answer(self, delivery: Delivery, report: Report) -> None:
-        # A target that has forgotten the key says "not found" of a call that it did carry out.
-        absent = report.status == "not_found" and delivery.is_remembered(self._step.now)
-        if not (absent or report.status == "failed"):
-            delivery.unanswered += 1
-        elif delivery.has_settled(delivery.asked_at):
-            delivery.doubts.clear()
-
-    def _job_due(self, delivery: Delivery) -> datetime:
-        timeout = self._tool.timeout if self._tool else timedelta(0)
-        return self._step.now + self._desk.timing.send_grace + timeout + _REPORT_MARGIN
-
-    def _start(self, delivery: Delivery, action: Literal["send", "ask"]) -> None:
-        step, effect, tool = self._step, delivery.effect, self._tool
-        assert tool is not None
-        send_by = step.now + self._desk.timing.send_grace
-        if action == "ask":
-            attempt = delivery.asks = delivery.asks + 1
-            delivery.asked_at = step.now
-        else:
-            attempt = delivery.sends = delivery.sends + 1
-            send_by = min(send_by, effect.deadline or send_by)
-            step.audit(DispatchEntry(**self._about(effect), attempt=attempt, send_by=send_by))
-            if tool.adapter.kind == "event":
-                topic = f"effects.{effect.tool}"
-                step.send(topic, effect.dedup_key, effect, dedup_key=effect.dedup_key)
-                self.finish(delivery, "succeeded")
-                return
-            if not tool.read_only:
-                if not delivery.doubts:
-                    delivery.first_sent_at = step.now
-                    delivery.forgotten_at = step.now + tool.key_ttl
-                    delivery.keyed = tool.promise == "honours_keys"
-                delivery.doubts.append(attempt)
-                ends = send_by + tool.timeout
-                delivery.settles_at = max(ends, delivery.settles_at or ends)
-            if not delivery.has_slot:
-                delivery.has_slot = True
-                self.lane.running += 1
-        delivery.job = (action, attempt)
-        step.jobs.append(Job(effect=effect, action=action, attempt=attempt, send_by=send_by))
-        self._save(delivery, self._job_due(delivery))
-
-    def _queue(self, delivery: Delivery) -> None:
-        self._step_aside(delivery)
-        delivery.position = self.lane.join(self._step, delivery.effect.dedup_key)
-        self._save(delivery, delivery.effect.deadline)
-
-    def _announce(self, delivery: Delivery) -> None:
-        """Tell a person, but only once what they find at the target can no longer change."""
-        self._step_aside(delivery)
-        if not delivery.has_settled(self._step.now):
-            self._save(delivery, delivery.settles_at)
-            return
-        if not delivery.announced:
-            delivery.announced = True
-            reason = Reason(code="outcome_unknown", message=delivery.last_error or "no answer")
-            self.tell(delivery, "unknown", reason)
-        tool = self._tool
-        asks_again = tool and tool.can_be_asked and self._step.now + backoff(delivery, tool.retry)
-        self._save(delivery, asks_again or None)
+        excused = delivery.excuse(report)
+        unsent = is_send and report.status == "unsent" and not excused
+        if unsent:
+            longest_gap = moves.own_try_interval(self._retry) + self._longest_job
+            delivery.count_unsent(self._step.now, longest_gap)
+        if is_awaited or delivery.job is None:
+            delivery.job = None
+            if report.status != "not_found":
+                delivery.last_error = (report.error or report.status)[:500]
+            if report.status == "failed":
+                delivery.refused = True
+                self._let_others_follow(delivery)
+            if not (is_send or excused):
+                delivery.take_answer(report, self._step.now)
+        self._plan(delivery, unsent=unsent)
 
     def finish(
         self,
@@ -157,88 +126,162 @@ class Courier:
         output: Any = None,
         by_person: bool = False,
     ) -> None:
-        self._step_aside(delivery)
-        too_large = keys.json_size(output) > self._desk.limits.output_bytes
-        if too_large or not keys.nests_within(output, _OUTPUT_LEVELS):
-            output, reason = None, OUTPUT_DROPPED
-        outcome = self.tell(delivery, status, reason, output=output, by_person=by_person)
-        self._step.put(
-            slot_key(outcome.dedup_key),
-            Slot(tool=self.lane.tool, outcome=outcome.model_copy(update={"output": None})),
-            self._step.now + self._desk.timing.dedup_window,
+        step = self._step
+        self._leave_lane(delivery)
+        self._retries.leave(delivery)
+        outcome = tell_outcome(step, delivery, status, reason, output=output, by_person=by_person)
+        step.put(
+            record_key(outcome.dedup_key),
+            EffectRecord(tool=self._lane.tool, outcome=outcome.model_copy(update={"output": None})),
+            step.now + self._desk.timing.dedup_window,
         )
-
-    def tell(
-        self,
-        delivery: Delivery,
-        status: Literal["succeeded", "failed", "unknown", "dispatched"],
-        reason: Reason | None = None,
-        *,
-        output: Any = None,
-        by_person: bool = False,
-    ) -> Outcome:
-        effect = delivery.effect
-        outcome = Outcome(
-            request_key=keys.request_key(effect.tenant, effect.principal_id, effect.request_id),
-            dedup_key=effect.dedup_key,
-            status=status,
-            output=output,
-            reason=reason,
-            attempts=delivery.sends,
-            sent_at=delivery.first_sent_at,
-            by_person=by_person,
-            trace=effect.traceparent,
-        )
-        self._step.trace = effect.traceparent
-        tell_router(self._step, outcome)
-        if status != "dispatched":
-            self._step.audit(
-                OutcomeEntry(
-                    **self._about(effect),
-                    outcome=status,
-                    code=reason and reason.code,
-                    attempts=delivery.sends,
-                    by_person=by_person,
-                )
-            )
-        return outcome
 
     def close(self, starts: int) -> None:
-        """Start waiting effects in free slots, and store the lane. Its timer starts the rest."""
-        step, lane, trace = self._step, self.lane, self._step.trace
+        """Start waiting effects if there is room, and store the lane. Its timer starts the rest."""
+        step, lane, trace = self._step, self._lane, self._step.trace
         for _ in range(starts):
             if not (lane.waiting and self._has_room()):
                 break
-            dedup_key = lane.next(step)
-            slot = step.get(slot_key(dedup_key), Slot) if dedup_key else None
-            if slot and slot.delivery:
-                step.trace = slot.delivery.effect.traceparent
-                self._step_aside(slot.delivery)
-                self.advance(slot.delivery)
+            if (record := lane.next(step)) and (delivery := record.delivery):
+                step.trace = delivery.effect.traceparent
+                self._leave_lane(delivery)
+                self._advance(delivery, its_turn=True)
         step.trace = trace
-        step.put(f"lane:{lane.tool}", lane, step.now if lane.waiting and self._has_room() else None)
+        lane.due = step.now if lane.waiting and self._has_room() else None
+        step.put(LANES + lane.tool, lane, lane.due or lane.catch_up_to, real_time=bool(lane.due))
+
+    def _next_move(self, delivery: Delivery) -> moves.Move | Reason:
+        now, grace = self._step.now, self._desk.timing.send_grace
+        return moves.next_move(delivery, self._tool, paused=self._lane.paused, now=now, grace=grace)
+
+    def _advance(self, delivery: Delivery, *, its_turn: bool = False) -> None:
+        """Make the next move now."""
+        move = self._next_move(delivery)
+        if isinstance(move, Reason):
+            self.finish(delivery, "failed", move)
+        elif move == "tell_unknown":
+            self._tell_unknown(delivery)
+        elif move == "ask":
+            self._ask(delivery)
+        elif move == "send" and (its_turn or delivery.is_running or self._is_free()):
+            self._send(delivery)
+        else:
+            self._queue(delivery)
+
+    def _plan(self, delivery: Delivery, *, unsent: bool = False) -> None:
+        """An outcome is told at once. Only another job waits."""
+        now, tool = self._step.now, self._tool
+        if delivery.job:
+            ends = now + self._longest_job
+            self._save(delivery, min(delivery.due or ends, ends))
+            return
+        move = self._next_move(delivery)
+        if tool is None or isinstance(move, Reason) or move == "tell_unknown":
+            self._advance(delivery)
+            return
+        is_down = unsent and delivery.unsent >= _QUICK_TRIES and move != "ask"
+        if is_down and moves.longest_wait(tool):
+            self._leave_lane(delivery)
+            self._retries.join(delivery)
+            pause = moves.until_own_try(delivery, tool.retry)
+        else:
+            self._leave_queue(delivery)
+            self._retries.leave(delivery)
+            pause = moves.until_next_job(delivery, tool.retry)
+        self._save(delivery, self._by_deadline(delivery, now + pause))
+
+    def _send(self, delivery: Delivery) -> None:
+        step, effect, tool = self._step, delivery.effect, self._tool
+        assert tool is not None
+        delivery.sends += 1
+        send_by = self._by_deadline(delivery, step.now + self._desk.timing.send_grace)
+        intent = DispatchEntry(
+            **entry_fields(step, effect), attempt=delivery.sends, send_by=send_by
+        )
+        step.audit(intent)
+        if tool.adapter.kind == "event":
+            step.send(
+                f"effects.{effect.tool}", effect.dedup_key, effect, dedup_key=effect.dedup_key
+            )
+            self.finish(delivery, "succeeded")
+            return
+        if not tool.read_only:
+            delivery.begin_doubt(tool, step.now, send_by)
+        if not delivery.is_running:
+            delivery.is_running = True
+            self._lane.running += 1
+        self._start(
+            delivery, Job(effect=effect, action="send", attempt=delivery.sends, send_by=send_by)
+        )
+
+    def _ask(self, delivery: Delivery) -> None:
+        effect, now = delivery.effect, self._step.now
+        self._leave_queue(delivery)
+        self._retries.leave(delivery)
+        delivery.asks += 1
+        delivery.asked_at = now
+        send_by = now + self._desk.timing.send_grace
+        self._start(
+            delivery, Job(effect=effect, action="ask", attempt=delivery.asks, send_by=send_by)
+        )
+
+    def _start(self, delivery: Delivery, job: Job) -> None:
+        delivery.job = (job.action, job.attempt)
+        self._step.jobs.append(job)
+        self._save(delivery, self._step.now + self._longest_job)
+
+    def _queue(self, delivery: Delivery) -> None:
+        if delivery.position is None:
+            self._leave_lane(delivery)
+            delivery.position = self._lane.join(self._step, delivery.effect)
+        due = delivery.effect.deadline
+        if delivery.attempts_in_doubt:
+            # A pause must not keep it in the queue, and its doubt from a person.
+            due = self._by_deadline(delivery, self._step.now + self._retry.max_backoff)
+        self._save(delivery, due)
+
+    def _tell_unknown(self, delivery: Delivery) -> None:
+        """Tell a person, but only once what they find at the target can no longer change."""
+        step, tool = self._step, self._tool
+        self._leave_lane(delivery)
+        self._retries.leave(delivery)
+        if not delivery.has_settled(step.now):
+            self._save(delivery, delivery.settles_at)
+            return
+        if not delivery.told_unknown:
+            delivery.told_unknown = True
+            reason = Reason(code="outcome_unknown", message=delivery.last_error or "no answer")
+            tell_outcome(step, delivery, "unknown", reason)
+        next_ask = step.now + moves.until_next_job(delivery, self._retry)
+        self._save(delivery, next_ask if tool and tool.can_be_asked else None)
+
+    def _let_others_follow(self, delivery: Delivery) -> None:
+        for other in self._retries.on_target_reached(delivery):
+            self._queue(other)
 
     def _has_room(self) -> bool:
-        return not self.lane.paused and self.lane.running < self._concurrency
+        lane, most = self._lane, self._tool.concurrency if self._tool else 1
+        return not (lane.paused or lane.catch_up_to) and lane.running < most
 
-    def _step_aside(self, delivery: Delivery) -> None:
-        """Give up the delivery's slot, or its place in the queue."""
-        if delivery.has_slot:
-            delivery.has_slot = False
-            self.lane.running -= 1
+    def _is_free(self) -> bool:
+        return self._has_room() and not self._lane.waiting
+
+    def _leave_lane(self, delivery: Delivery) -> None:
+        self._leave_queue(delivery)
+        if delivery.is_running:
+            delivery.is_running = False
+            self._lane.running -= 1
+
+    def _leave_queue(self, delivery: Delivery) -> None:
         if delivery.position is not None:
-            self.lane.leave(self._step, delivery.position)
+            self._lane.leave(self._step, delivery.position)
             delivery.position = None
 
-    def _save(self, delivery: Delivery, due: datetime | None) -> None:
-        self._step.put(slot_key(delivery.effect.dedup_key), Slot(delivery=delivery), due)
+    def _by_deadline(self, delivery: Delivery, moment: datetime) -> datetime:
+        deadline = delivery.effect.deadline
+        return min(moment, deadline) if deadline and deadline > self._step.now else moment
 
-    def _about(self, effect: Effect) -> dict[str, Any]:
-        return {
-            "at": self._step.now,
-            "tenant": effect.tenant,
-            "principal_id": effect.principal_id,
-            "request_id": effect.request_id,
-            "dedup_key": effect.dedup_key,
-            "tool": effect.tool,
-        }
+    def _save(self, delivery: Delivery, due: datetime | None, *, real_time: bool = True) -> None:
+        delivery.due = due if real_time else None
+        key = record_key(delivery.effect.dedup_key)
+        self._step.put(key, EffectRecord(delivery=delivery), due, real_time=real_time)

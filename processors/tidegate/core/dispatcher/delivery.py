@@ -1,8 +1,6 @@
-"""One effect's delivery, and the rule that picks its next move.
+"""What the dispatcher stores about one effect, and what a job's report adds to it.
 
 An attempt is in doubt from the commit of its intent until its own report says that it did nothing.
-While any attempt is in doubt the effect cannot fail: only an answer about its key, or a person,
-ends that. It is sent again only if nothing is in doubt, or if the target honours keys.
 """
 
 from datetime import datetime, timedelta
@@ -10,41 +8,59 @@ from typing import Literal
 
 from pydantic import Field
 
-from tidegate.core.desk.retry import Retry
 from tidegate.core.desk.tools import Tool
-from tidegate.core.stage import Stored
-from tidegate.events.base import Reason
-from tidegate.events.calls import Effect, Outcome
+from tidegate.core.stage import Stored, Versioned
+from tidegate.events.calls import Effect, Outcome, Report
 
-# Unanswered questions before a person is told. The dispatcher goes on asking after that.
-_ASKS_BEFORE_A_PERSON = 3
-
-Move = Literal["send", "ask", "queue", "announce"]
+# The errors of jobs that failed through Tidegate's fault, and say nothing about the target.
+INTERRUPTED = "the worker was interrupted during the call"
+NEVER_STARTED = "the worker was too late to start the call"
+# Past this many such jobs, the call itself may be what stops the worker.
+_MOST_INTERRUPTIONS = 10
+# An attempt may have begun under a longer `timeout` than today's, but not this much longer.
+_MORE_THAN_A_TIMEOUT = timedelta(minutes=15)
 
 
 class Delivery(Stored):
-    """`position` is its place in the tool's queue; `job`, the attempt that has not reported.
-
-    After `settles_at`, no attempt so far can still reach the target. After `forgotten_at`, the
-    target may no longer know the key. `keyed`: it honoured keys when the doubt began.
-    """
+    """An effect that has no final outcome yet."""
 
     effect: Effect
+    # When its real-time timer is due. None if it has no timer, or one that waits for the watermark.
+    due: datetime | None = None
+    # Its places in its tool's `Lane`, and in a `RetryQueue`.
     position: int | None = None
-    has_slot: bool = False
+    retry_position: int | None = None
+    # Whether it counts towards the tool's `concurrency`.
+    is_running: bool = False
+    # The job that has not reported yet.
     job: tuple[Literal["send", "ask"], int] | None = None
+
     sends: int = 0
+    # Sends that the target did not take, the time of the last, and how long that has gone on.
+    unsent: int = 0
+    unsent_at: datetime | None = None
+    waited: timedelta = timedelta(0)
+    # Jobs that were lost through Tidegate's fault, and how many of those were sends.
+    interruptions: int = 0
+    interrupted_sends: int = 0
     asks: int = 0
-    unanswered: int = 0
-    doubts: list[int] = Field(default_factory=list)
-    first_sent_at: datetime | None = None
-    settles_at: datetime | None = None
-    forgotten_at: datetime | None = None
-    keyed: bool = False
     asked_at: datetime | None = None
-    refused: bool = False
-    announced: bool = False
+    unanswered: int = 0
     last_error: str | None = None
+
+    attempts_in_doubt: list[int] = Field(default_factory=list)
+    first_sent_at: datetime | None = None
+    # After this, no attempt so far can still reach the target.
+    settles_at: datetime | None = None
+    # After this, the target may no longer know the key.
+    forgotten_at: datetime | None = None
+    # Whether the target honoured keys when the doubt began.
+    keyed: bool = False
+
+    refused: bool = False
+    cancelled: bool = False
+    # Whether the router has the outcome `unknown`, so that a person may be resolving it.
+    told_unknown: bool = False
 
     def has_settled(self, moment: datetime | None) -> bool:
         return self.settles_at is None or (moment is not None and moment >= self.settles_at)
@@ -52,8 +68,58 @@ class Delivery(Stored):
     def is_remembered(self, moment: datetime) -> bool:
         return self.forgotten_at is not None and moment < self.forgotten_at
 
+    def begin_doubt(self, tool: Tool, now: datetime, send_by: datetime) -> None:
+        """The latest send may land at any time from now until it has timed out."""
+        if not self.attempts_in_doubt:
+            self.first_sent_at = now
+            self.forgotten_at = now + tool.key_ttl
+            self.keyed = tool.promise == "honours_keys"
+        self.attempts_in_doubt.append(self.sends)
+        ends = send_by + tool.timeout
+        self.settles_at = max(ends, self.settles_at or ends)
 
-class Slot(Stored):
+    def undo_clock_ahead(self, now: datetime, latest_end: datetime) -> None:
+        """Correct the times that a worker stored while its clock ran ahead.
+
+        `latest_end` is when an attempt that began now would be over.
+        """
+        if self.first_sent_at and self.forgotten_at and self.first_sent_at > now:
+            # The true time is lost. The earliest that it can be keeps a resend within `key_ttl`.
+            ahead = self.first_sent_at - min(self.effect.at, now)
+            self.first_sent_at -= ahead
+            self.forgotten_at -= ahead
+        elif not self.settles_at or self.settles_at < latest_end + _MORE_THAN_A_TIMEOUT:
+            return
+        self.settles_at, self.asked_at = latest_end, None
+
+    def excuse(self, report: Report) -> bool:
+        """Count a job that Tidegate itself lost, so that it uses up no attempt. True if it did."""
+        may_have_landed = report.action == "send" and report.attempt in self.attempts_in_doubt
+        lost = report.error == NEVER_STARTED or (
+            report.error == INTERRUPTED and not may_have_landed
+        )
+        if not lost or self.interruptions >= _MOST_INTERRUPTIONS:
+            return False
+        self.interruptions += 1
+        self.interrupted_sends += report.action == "send"
+        return True
+
+    def count_unsent(self, now: datetime, longest_gap: timedelta) -> None:
+        """A longer gap between two attempts is an outage or a pause, and not the target's doing."""
+        self.unsent += 1
+        self.waited += min(now - min(self.unsent_at or now, now), longest_gap)
+        self.unsent_at = now
+
+    def take_answer(self, report: Report, now: datetime) -> None:
+        # A target that has forgotten the key says "not found" of a call that it did carry out.
+        absent = report.status == "not_found" and self.is_remembered(now)
+        if not (absent or report.status == "failed"):
+            self.unanswered += 1
+        elif self.has_settled(self.asked_at):
+            self.attempts_in_doubt.clear()
+
+
+class EffectRecord(Versioned):
     """What is kept under a dedup key. An empty one is a recall that overtook its effect."""
 
     delivery: Delivery | None = None
@@ -61,45 +127,5 @@ class Slot(Stored):
     outcome: Outcome | None = None
 
 
-def next_move(
-    delivery: Delivery, tool: Tool | None, *, paused: bool, now: datetime, grace: timedelta
-) -> Move | Reason:
-    """What to do with an effect that has no job running. A `Reason` is a definite failure."""
-    deadline = delivery.effect.deadline
-    late = deadline is not None and now >= deadline
-    if delivery.doubts:
-        if tool is None:
-            return "announce"
-        if (
-            delivery.keyed
-            and tool.promise == "honours_keys"
-            and delivery.is_remembered(now + grace + tool.timeout)
-            and delivery.sends < tool.retry.attempts
-            and not (late or paused or delivery.refused or delivery.announced)
-        ):
-            return "send"
-        patient = delivery.announced or delivery.unanswered < _ASKS_BEFORE_A_PERSON
-        return "ask" if tool.can_be_asked and patient else "announce"
-
-    error = delivery.last_error or "no answer"
-    if delivery.refused:
-        return Reason(code="tool_failed", message=f"The target refused the call: {error}.")
-    if delivery.announced:
-        # A person may be resolving it as failed at this moment, so it is not sent again.
-        return Reason(code="not_received", message="The target never received the call.")
-    if tool is None:
-        return Reason(code="unknown_tool", message="The dispatcher's desk has no such tool.")
-    if late:
-        return Reason(code="deadline_passed", message="The deadline passed before the call ran.")
-    if delivery.sends >= tool.retry.attempts:
-        message = f"The call had no effect in {delivery.sends} attempts: {error}."
-        return Reason(code="tool_unavailable", message=message)
-    return "queue" if paused else "send"
-
-
-def backoff(delivery: Delivery, retry: Retry) -> timedelta:
-    """Doubling waits. The dedup key spreads them out, where others would use chance."""
-    doublings = min(delivery.sends + delivery.asks - 1, 30)
-    seconds = min(retry.backoff.total_seconds() * 2**doublings, retry.max_backoff.total_seconds())
-    spread = sum(delivery.effect.dedup_key.encode()) % 64 / 128
-    return timedelta(seconds=seconds * (1 - spread))
+def record_key(dedup_key: str) -> str:
+    return f"effect:{dedup_key}"

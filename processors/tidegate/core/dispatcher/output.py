@@ -10,22 +10,18 @@ from tidegate.events.keys import nests_within
 _MAX_DEPTH = 32
 
 
-def too_large(limit: int) -> str:
-    return f"the output was over {limit} bytes, and was dropped"
-
-
-def fit(output: Any, limit: int) -> tuple[Any, str | None]:
-    """Plain JSON of at most `limit` bytes, or None and the reason."""
+def fit(output: Any, limit: int) -> Any:
+    """Plain JSON of at most `limit` bytes, or None. What is nested too deeply is kept as text."""
     if output is None:
-        return None, None
+        return None
     try:
         encoded = orjson.dumps(output)
     except orjson.JSONEncodeError:
-        return None, "the output was not JSON, and was dropped"
+        return None
     if len(encoded) > limit:
-        return None, too_large(limit)
+        return None
     plain = orjson.loads(encoded)
     openings = encoded.count(b"[") + encoded.count(b"{")
     if openings > _MAX_DEPTH and not nests_within(plain, _MAX_DEPTH):
         return fit(encoded.decode(), limit)
-    return plain, None
+    return plain
