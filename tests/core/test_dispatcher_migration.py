@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.world import START, desk_with, report_of
 from tidegate.core.dispatcher import Dispatcher
+from tidegate.core.dispatcher.queues import Place
 from tidegate.core.stage import Task, Timer
 from tidegate.events.calls import Effect, Resolution, Switch
 
@@ -78,7 +79,10 @@ def test_a_call_in_flight_is_sent_again_under_its_key_and_then_frees_its_lane(st
     assert json.loads(state.values["lane:refund_order"])["running"] == 0
 
 
-def test_a_queued_call_is_sent_on_resume(state):
+def test_a_queued_call_keeps_its_age_and_is_sent_on_resume(state):
+    assert (
+        Place.read(state.get("queue:add_note:0")).released_at(state) == state.effects["queued"].at
+    )
     state.take(Switch(tool="add_note", paused=False))
     (job,) = state.take(Timer("lane:add_note")).jobs
     assert (job.effect, job.attempt) == (state.effects["queued"], 1)

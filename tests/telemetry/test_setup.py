@@ -119,7 +119,12 @@ def test_a_model_stage_whose_questions_never_end_is_stuck(settings, skip_ahead):
         skip_ahead(100)
         monitor.on_beat(1)
         assert statuses(settings) == (503, 503)
-        monitor.on_beat(0)
+        monitor.on_beat(1, calls=1)
+        assert statuses(settings) == (200, 200)
+        skip_ahead(200)
+        monitor.on_beat(1, calls=1)
+        assert statuses(settings) == (503, 503)
+        monitor.on_beat(0, calls=1)
         assert statuses(settings) == (200, 200)
 
 

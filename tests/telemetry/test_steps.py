@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, ParentBased, TraceIdRatioBased
 from opentelemetry.trace import StatusCode
 
-from tests.support.world import AGENT, SUPERVISOR, World, cancel_shipment, refund
+from tests.support.world import AGENT, START, SUPERVISOR, World, cancel_shipment, refund
 from tidegate.core.intake import Intake
 from tidegate.core.memory import MemoryState
 from tidegate.events.codec import Codec
@@ -55,9 +55,9 @@ class Watched(World):
         self.monitors[message.stage].committed([(message.event, step, started, time.time_ns())])
         return step
 
-    def sample(self):
-        states = [state for (stage, _), state in self.states.items() if stage == "router"]
-        self.monitors["router"].sampled(states, {})
+    def sample(self, name="router"):
+        states = [state for (stage, _), state in self.states.items() if stage == name]
+        self.monitors[name].sampled(states, {})
 
     def spans(self, request_id):
         trace_id = int(self.result(request_id).trace_id, 16)
@@ -181,6 +181,35 @@ def test_gauges_scan_a_task_once_and_then_follow_its_steps(scans, monkeypatch):
     assert world.series("tidegate.waiting", "kind") == {}
     world.sample()
     assert world.series("tidegate.waiting", "kind") == waiting | {"tool_call": 1}
+
+
+def test_calls_that_wait_for_a_target_or_a_resume_show_by_tool(monkeypatch):
+    def gauges():
+        counts = world.series("tidegate.tool.waiting", "tool")
+        ages = world.series("tidegate.tool.waiting.oldest", "tool")
+        assert set(counts) == set(world.desk.tools)
+        return {tool: (count, ages[tool]) for tool, count in counts.items() if count or ages[tool]}
+
+    world = Watched(partitions=1)
+    world.sample("dispatcher")
+    world.command("pause", SUPERVISOR, tool="refund_order")
+    world.request(operation=refund(100))
+    for request_id in "ab":
+        world.request(request_id, operation=cancel_shipment())
+    for _ in range(12):
+        world.end_job("unsent")
+    trying = world.next_job()
+    monkeypatch.setattr(time, "time", lambda: START.timestamp() + 300)
+    waiting = {"cancel_shipment": (2, 300), "refund_order": (1, 300)}
+    assert gauges() == waiting
+
+    world.monitors["dispatcher"].changed("restoring", [])
+    world.sample("dispatcher")
+    assert gauges() == waiting
+
+    world.end_job(job=trying)
+    world.end_job()
+    assert gauges() == {"refund_order": (1, 300)}
 
 
 def test_a_fault_in_telemetry_is_logged_once_and_stops_nothing(monkeypatch, caplog):

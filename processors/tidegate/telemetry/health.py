@@ -18,7 +18,7 @@ from typing import Any
 import orjson
 
 from tidegate.errors import InputError
-from tidegate.settings.telemetry import TelemetrySettings
+from tidegate.telemetry.options import HealthOptions
 from tidegate.telemetry.pulses import STARTING, Pulse, read_pulses, try_lock
 
 log = logging.getLogger("tidegate.telemetry")
@@ -26,9 +26,7 @@ log = logging.getLogger("tidegate.telemetry")
 _TAKEOVER_SECONDS = 0.5
 
 
-def open_health(
-    settings: TelemetrySettings, state_dir: Path, stage: str, exits: ExitStack
-) -> Pulse:
+def open_health(settings: HealthOptions, state_dir: Path, stage: str, exits: ExitStack) -> Pulse:
     """Report this stage on the health port, until `exits` closes."""
     port = settings.health_port
     # Containers can share a volume and a port's number, but then differ in their host name.
@@ -80,7 +78,7 @@ class _Server(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     timeout = _TAKEOVER_SECONDS
 
-    def __init__(self, settings: TelemetrySettings, folder: Path) -> None:
+    def __init__(self, settings: HealthOptions, folder: Path) -> None:
         self.folder, self.stuck_after = folder, settings.stuck_after.total_seconds()
         if ":" in settings.health_host:
             self.address_family = socket.AF_INET6
@@ -117,7 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
         """Probes come every few seconds."""
 
 
-def _listen(settings: TelemetrySettings, folder: Path) -> _Server:
+def _listen(settings: HealthOptions, folder: Path) -> _Server:
     try:
         return _Server(settings, folder)
     except OSError as error:
@@ -129,7 +127,7 @@ def _listen(settings: TelemetrySettings, folder: Path) -> _Server:
 
 def _serve(
     server: _Server | None,
-    settings: TelemetrySettings,
+    settings: HealthOptions,
     folder: Path,
     lock: int,
     stop: threading.Event,

@@ -25,10 +25,10 @@ class FirstFew:
 
 class Labels:
     def __init__(self, tools: Collection[str]) -> None:
-        self._tools = frozenset(tools)
+        self.tools = frozenset(tools)
         self.code = FirstFew(r"[a-z][a-z0-9_]{0,63}", 128)
         self.model = FirstFew(r"[\w.:/@+-]{1,128}", 32)
         self.rule = FirstFew(r".{1,128}", 256)
 
     def tool(self, name: str) -> str:
-        return name if name in self._tools else OTHER
+        return name if name in self.tools else OTHER

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
 from tidegate.core.stage import Received, Step
@@ -28,7 +29,7 @@ class _Spending:
         self._cost = make.counter(f"{prefix}.cost", "{USD}", "Cost, where it is known.", label)
         self._unpriced = make.counter(f"{prefix}.unpriced", "{item}", "Of unknown cost.", label)
 
-    def add(self, usage: Usage, by: str | None) -> None:
+    def add(self, usage: Usage, by: str | None, known_cost: Decimal | None = None) -> None:
         if not (usage.decision_calls or usage.chat_calls):
             return
         self._calls[by, "decision"] += usage.decision_calls
@@ -37,8 +38,8 @@ class _Spending:
         self._tokens[by, "output"] += usage.output_tokens
         if usage.cost_usd is None:
             self._unpriced[by,] += 1
-        else:
-            self._cost[by,] += float(usage.cost_usd)
+        if (cost := known_cost if usage.cost_usd is None else usage.cost_usd) is not None:
+            self._cost[by,] += float(cost)
 
 
 class AnswerMetrics:
@@ -56,7 +57,7 @@ class AnswerMetrics:
         model, reason = self._labels.model(answer.model), answer.held or answer.failure
         outcome = "held" if answer.held else "failed" if answer.failure else "answered"
         self._answers[model, outcome, self._labels.code(reason.code if reason else None)] += 1
-        self._spending.add(answer.usage, model)
+        self._spending.add(answer.usage, model, answer.known_cost_usd)
         self._seconds(seconds, ())
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from tidegate.core.stage import Received
 from tidegate.events.models import Answer, Question
-from tidegate.settings import Settings
 from tidegate.telemetry.environment import is_exported
 from tidegate.telemetry.labels import Labels
+from tidegate.telemetry.options import Options
 from tidegate.telemetry.steps import Taken
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ _MODEL_STAGES = ("decision", "draft")
 
 
 @contextmanager
-def monitored(settings: Settings, stage: str) -> Iterator["Monitor"]:
+def monitored(settings: Options, stage: str) -> Iterator["Monitor"]:
     """Set up what the settings and the `OTEL_*` variables ask for, and flush it on leaving."""
     wants_traces, wants_metrics = (is_exported(s, os.environ) for s in ("TRACES", "METRICS"))
     pulse = traces = meter = None
@@ -63,7 +63,7 @@ class Monitor:
 
     def __init__(
         self,
-        settings: Settings,
+        settings: Options,
         stage: str,
         *,
         pulse: "Pulse | None" = None,
@@ -79,7 +79,7 @@ class Monitor:
         self._waiting: WaitingGauges | None = None
         self._lag: Lag = {}
         self._phase = "starting"
-        self._in_flight = 0
+        self._in_flight = self._queued = self._calls = 0
         self._beat_at = self._answered_at = time.monotonic()
         self._faults: set[str] = set()
         timer = getattr(settings.timing, f"{stage}_timeout") if stage in _MODEL_STAGES else None
@@ -104,7 +104,7 @@ class Monitor:
 
     def changed(self, phase: str, tasks: Sequence[int]) -> None:
         self._phase = phase
-        if phase in ("joining", "restoring", "stopped"):
+        if phase in ("joining", "restoring", "wrong_clock", "stopped"):
             # Another worker may be reporting these tasks by now.
             self.sampled((), {})
         if self._pulse:
@@ -120,12 +120,15 @@ class Monitor:
         if self._answers:
             self._safely(self._answers.answered, answer, seconds)
 
-    def on_beat(self, in_flight: int) -> None:
-        """Every question ends within its timer. So if none does, a turning loop is no good sign."""
+    def on_beat(self, in_flight: int, queued: int = 0, calls: int = 0) -> None:
+        """`calls` counts the model calls that have ended.
+
+        One ends within each question's timeout. So if none does, a turning loop is no good sign.
+        """
         now = time.monotonic()
-        if not (in_flight and self._in_flight):
+        if calls != self._calls or not (in_flight and self._in_flight):
             self._answered_at = now
-        self._in_flight = in_flight
+        self._in_flight, self._queued, self._calls = in_flight, queued, calls
         if self._phase == "starting":
             self.changed("running", ())
         if now - self._answered_at <= self._question_seconds:
@@ -141,12 +144,13 @@ class Monitor:
         if stage in _MODEL_STAGES:
             self._answers = AnswerMetrics(make, labels)
             make.gauge("tidegate.model.in_flight", "{question}", "Open questions.", self._open)
+            make.gauge("tidegate.model.queued", "{question}", "Not yet begun.", self._not_begun)
             return
         self._recorders.append(StepMetrics(make, labels).committed)
-        if stage == "router":
-            from tidegate.telemetry.waiting import WaitingGauges
+        if stage in ("router", "dispatcher"):
+            from tidegate.telemetry.waiting import for_people, for_targets
 
-            self._waiting = WaitingGauges(make)
+            self._waiting = for_people(make) if stage == "router" else for_targets(make, labels)
             self._recorders.append(self._waiting.committed)
 
     def _lags(self) -> dict["Key", float]:
@@ -160,6 +164,9 @@ class Monitor:
 
     def _open(self) -> dict["Key", float]:
         return {(): self._in_flight}
+
+    def _not_begun(self) -> dict["Key", float]:
+        return {(): self._queued}
 
     def _safely(self, action: Callable[..., None], *arguments: object) -> None:
         """Telemetry never stops a stage. An exception's text could quote a customer."""

@@ -7,8 +7,10 @@ from abc import abstractmethod
 from datetime import datetime
 from typing import NamedTuple
 
+import orjson
+
 from tidegate.core.dispatcher.delivery import EffectRecord, record_key
-from tidegate.core.stage import Step, Stored
+from tidegate.core.stage import State, Step, Stored
 from tidegate.events import keys
 from tidegate.events.calls import Effect
 
@@ -27,6 +29,13 @@ class Place(NamedTuple):
     def read(cls, value: bytes) -> "Place":
         dedup_key, _, since = value.decode().partition(" ")
         return cls(dedup_key, datetime.fromisoformat(since) if since else None)
+
+    def released_at(self, state: State) -> datetime:
+        if self.since:
+            return self.since
+        # Every format keeps the effect in the same place.
+        record = orjson.loads(state.get(record_key(self.dedup_key)) or b"")
+        return Effect.model_validate(record["delivery"]["effect"]).at
 
 
 def tool_of(key: str) -> str:
