@@ -14,7 +14,15 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, ParentBased, TraceIdRatioBased
 from opentelemetry.trace import StatusCode
 
-from tests.support.world import AGENT, START, SUPERVISOR, World, cancel_shipment, refund
+from tests.support.world import (
+    AGENT,
+    START,
+    SUPERVISOR,
+    World,
+    cancel_shipment,
+    refund,
+    route_answer,
+)
 from tidegate.core.intake import Intake
 from tidegate.core.memory import MemoryState
 from tidegate.events.codec import Codec
@@ -151,10 +159,24 @@ def test_an_unknown_cost_is_counted_apart():
     for request_id, cost in (("a", Decimal("0.25")), ("b", None)):
         world.request(request_id, text="Say sorry")
         world.route("draft")
-        world.draft(usage=Usage(chat_calls=1, input_tokens=10, cost_usd=cost))
+        world.draft(reply="Sorry.", usage=Usage(chat_calls=1, input_tokens=10, cost_usd=cost))
     assert world.series("tidegate.request.cost", "route") == {"draft": 0.25}
     assert world.series("tidegate.request.unpriced", "route") == {"draft": 1}
     assert world.series("tidegate.request.tokens", "type") == {"input": 20, "output": 0}
+
+
+def test_a_model_stage_counts_the_priced_part_of_an_answer_and_its_queue():
+    world = Watched()
+    world.readers["decision"] = reader = InMemoryMetricReader()
+    meter = MeterProvider([reader], shutdown_on_exit=False).get_meter("tidegate")
+    monitor = Monitor(world.desk, "decision", meter=meter)
+    world.request(text="Say sorry")
+    question, usage = world.questions[0], Usage(decision_calls=2, cost_usd=None)
+    answer = route_answer(question, "draft", usage=usage, known_cost_usd=Decimal("0.25"))
+    monitor.on_answer(question, answer, 1)
+    monitor.on_beat(1, queued=7)
+    series = [world.series(f"tidegate.model.{name}") for name in ("cost", "unpriced", "queued")]
+    assert series == [{"": 0.25}, {"": 1}, {"": 7}]
 
 
 def test_gauges_scan_a_task_once_and_then_follow_its_steps(scans, monkeypatch):
