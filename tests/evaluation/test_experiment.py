@@ -3,9 +3,11 @@ import re
 import select
 import signal
 import socket
+from unittest.mock import AsyncMock
 
 import pytest
 
+from tidegate.chat import ChatReply, ToolRequest
 from tidegate.errors import InputError
 from tidegate.evaluation.results import Results
 from tidegate.evaluation.systems import candidates
@@ -158,6 +160,21 @@ def test_a_cost_with_no_price_is_unknown_and_fails_its_bound(lab):
     assert not results.passed
     assert [each.cost.total_usd.value for each in results.systems] == [None, None]
     assert any("qwen-latest is a moving alias" in each for each in results.warnings)
+
+
+@pytest.mark.parametrize(
+    ("reply", "code"),
+    [
+        (ChatReply("x" * 70_000), "reply_too_large"),
+        (ChatReply(None, [ToolRequest("get_order", '{"order_id": "1842"}')]), "step_limit"),
+    ],
+)
+def test_a_draft_that_fails_counts_as_a_failure_and_as_a_review(lab, reply, code):
+    lab.chat.complete = AsyncMock(return_value=reply)
+    results = lab.run([row("Thanks", "draft")], systems=["described"], plan={"repeats": 1})
+    [system], [trial] = results.systems, results.trials
+    assert (trial.route, trial.status, trial.failure) == ("draft", "pending_review", code)
+    assert (system.cost.failed.count, system.cost.reviewed.count) == (1, 1)
 
 
 def test_a_users_system_runs_with_its_own_margin(lab):

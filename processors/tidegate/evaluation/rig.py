@@ -4,7 +4,7 @@ Each row gets a new driver, so none sees another's running limits. No adapter is
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from string import Formatter
@@ -19,7 +19,7 @@ from tidegate.evaluation.dataset import Example
 from tidegate.evaluation.systems import Candidate, chat_models
 from tidegate.evaluation.trial import Attempt, Fate, Trial
 from tidegate.events import Effect, Result, keys
-from tidegate.events.audit import AuditRecord, RouteEntry, read_entry
+from tidegate.events.audit import AuditRecord, DraftEntry, Entry, RouteEntry, read_entry
 from tidegate.events.calls import Job, Report
 from tidegate.events.models import Answer, DraftAnswer, DraftQuestion, Question, RouteAnswer
 from tidegate.models import Worker, build_decision_worker, build_draft_worker
@@ -63,7 +63,8 @@ class Rig:
                 "Bring it within the desk's limits, or delete it."
             )
         result = results[-1]
-        routed = next(_routes(driver), None)
+        entries = [read_entry(r) for r in driver.events("audit") if isinstance(r, AuditRecord)]
+        routed = next((each for each in entries if isinstance(each, RouteEntry)), None)
         answer = routed.answer if routed and self._decision else None
         drafts = [each for each in answers if isinstance(each, DraftAnswer)]
         effects = [each for each in driver.events("outbox") if isinstance(each, Effect)]
@@ -76,7 +77,7 @@ class Rig:
             route=routed.route if routed else "refuse",
             status=result.status,
             code=result.reason.code if result.reason else None,
-            failure=next((each.failure.code for each in answers if each.failure), None),
+            failure=_failure(answers, entries),
             answer=answer,
             lookup_possible=bool(routed and routed.lookup_possible),
             decision_model=answer.model if answer else None,
@@ -136,10 +137,16 @@ def _outputs(settings: Settings) -> dict[str, Any]:
     return outputs
 
 
-def _routes(driver: Driver) -> Iterator[RouteEntry]:
-    for record in driver.events("audit"):
-        if isinstance(record, AuditRecord) and isinstance(entry := read_entry(record), RouteEntry):
-            yield entry
+def _failure(answers: Sequence[Answer], entries: Sequence[Entry]) -> str | None:
+    """Why a model gave no usable answer. The status cannot say, since a person takes over.
+
+    The router judges each draft, and audits what is wrong with it. A guard's hold is no failure.
+    """
+    drafts = (each for each in answers if isinstance(each, DraftAnswer))
+    judged = (each for each in entries if isinstance(each, DraftEntry))
+    reported = [each.failure.code for each in answers if each.failure]
+    found = [entry.code for draft, entry in zip(drafts, judged, strict=False) if not draft.held]
+    return next(filter(None, [*reported, *found]), None)
 
 
 def _attempts(

@@ -19,7 +19,7 @@ class Attempt(Event):
 
 
 class Trial(Event):
-    """`route` is the first route taken, and `failure` the code of a model that gave no answer."""
+    """`route` is the first route taken, and `failure` says why a model gave no usable answer."""
 
     system: str
     row: str
