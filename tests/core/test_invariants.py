@@ -1,4 +1,7 @@
-"""The pure stages under duplicated, reordered and late events, judged by the target's ledger."""
+"""The pure stages under outages and duplicated, reordered and late events.
+
+The target's ledger is the judge. test_outages.py checks that an outage changes no answer.
+"""
 
 import random
 from collections import Counter
@@ -8,46 +11,45 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
+from tests.support import invariants
+from tests.support.script import PROMISES, SHORT_TIMES, SPANS, STAGES
 from tests.support.world import (
     AGENT,
     CUSTOMER,
     OTHER_AGENT,
     OTHER_SUPERVISOR,
     SUPERVISOR,
-    World,
     cancel_shipment,
     draft_answer,
     refund,
     report_of,
     route_answer,
 )
-from tidegate.events import keys
-from tidegate.events.audit import GENESIS, link_hash
 from tidegate.events.models import RouteQuestion
 
 PEOPLE = st.sampled_from([AGENT, AGENT, OTHER_AGENT, SUPERVISOR, OTHER_SUPERVISOR, CUSTOMER])
 OPERATIONS = [refund(3000), refund(6000), refund(25_000), refund(500_000), cancel_shipment()]
 READ = {"tool": "get_order", "arguments": {"order_id": "1842"}}
-PROMISES = [
-    {},
-    {"adapter": {"ask": None}},
-    {"promise": "can_be_asked"},
-]
 
 
 class Desk(RuleBasedStateMachine):
     """Each rule adds input or a fault, and then lets a seeded scheduler make a few moves."""
 
-    @initialize(seed=st.integers(0, 2**32), promise=st.sampled_from(PROMISES))
-    def start(self, seed, promise):
+    @initialize(
+        seed=st.integers(0, 2**32),
+        promise=st.sampled_from(PROMISES),
+        timing=st.sampled_from([{}, SHORT_TIMES]),
+    )
+    def start(self, seed, promise, timing):
         small = {"concurrency": 2, "retry": {"attempts": 3}}
-        self.world = World(tools={"refund_order": small | promise, "cancel_shipment": small})
+        tools = {"refund_order": small | promise, "cancel_shipment": small}
+        self.world = invariants.Witness(tools=tools, timing=timing)
         self.honours_keys = "promise" not in promise
         self.random = random.Random(seed)
-        self.ledger = Counter()
+        self.ledger = self.world.ledger
         self.requests = []
-        self.commands = []
         self.delivered = []
+        self.back_at = {}
 
     @rule(
         who=PEOPLE,
@@ -68,8 +70,12 @@ class Desk(RuleBasedStateMachine):
 
     @rule()
     def send_again(self):
-        if self.requests:
-            self.world.post("requests", **self.random.choice(self.requests))
+        """Within the dedup window, however long the copy then waits to be read."""
+        first_sent = self.world.requests
+        if recent := [
+            r for r in self.requests if self.is_recent(first_sent[r["request_id"]]["at"])
+        ]:
+            self.world.post("requests", **self.random.choice(recent))
         self.move()
 
     @rule(ahead=st.booleans())
@@ -101,20 +107,36 @@ class Desk(RuleBasedStateMachine):
         self.command(kind, SUPERVISOR, tool="refund_order")
         self.move()
 
-    @rule(seconds=st.sampled_from([1, 4, 15, 15, 300, 5000]))
+    @rule(seconds=st.sampled_from([1, 4, 15, 15, 300, 300, 5000]))
     def time_passes(self, seconds):
-        self.world.now += timedelta(seconds=seconds)
+        self.skip_to(self.world.now + timedelta(seconds=seconds))
         self.move()
 
+    @rule(stages=st.sets(st.sampled_from(STAGES), min_size=1), span=st.sampled_from(SPANS))
+    def outage_begins(self, stages, span):
+        self.world.stop(*stages)
+        self.back_at |= dict.fromkeys(stages, self.world.now + span)
+        self.move()
+
+    @rule()
+    def outage_ends(self):
+        self.skip_to(min(self.back_at.values(), default=self.world.now))
+        self.move()
+
+    def skip_to(self, moment):
+        self.world.now = moment
+        self.back_at = {stage: at for stage, at in self.back_at.items() if at > moment}
+        self.world.start(*self.world.stopped - set(self.back_at))
+
+    def is_recent(self, moment):
+        return self.world.now < moment + self.world.desk.timing.dedup_window
+
     def inbox(self):
-        cards = {card.approval_id: card for card in self.world.events("approvals")}
-        return [card for card in cards.values() if card.state == "pending"]
+        return [card for card in self.world.cards().values() if card.state == "pending"]
 
     def command(self, kind, who, **fields):
-        self.commands.append(f"c{len(self.commands)}")
-        self.world.post(
-            "commands", command_id=self.commands[-1], type=kind, principal=who, **fields
-        )
+        command_id = f"c{len(self.world.commands)}"
+        self.world.post("commands", command_id=command_id, type=kind, principal=who, **fields)
 
     def resolve(self, card, who):
         outcome = "succeeded" if self.ledger[card.dedup_key] else "failed"
@@ -128,13 +150,13 @@ class Desk(RuleBasedStateMachine):
     def deliver(self):
         """Any pending event is next, save that users' records keep their order on a partition."""
         pending = self.world.pending
-        if pending:
-            message = self.random.choice(pending)
+        if ready := [message for message in pending if message.stage not in self.world.stopped]:
+            message = self.random.choice(ready)
             if lane := self.lane(message):
                 message = next(other for other in pending if self.lane(other) == lane)
             pending.remove(message)
             self.world.deliver(message)
-            self.delivered.append(message)
+            self.delivered.append((self.world.now, message))
 
     @staticmethod
     def lane(message):
@@ -143,7 +165,9 @@ class Desk(RuleBasedStateMachine):
 
     def repeat(self):
         if self.delivered:
-            self.world.deliver(self.random.choice(self.delivered))
+            at, message = self.random.choice(self.delivered)
+            if self.is_recent(at) and message.stage not in self.world.stopped:
+                self.world.deliver(message)
 
     def model(self):
         """A model may answer twice, and differently."""
@@ -185,34 +209,19 @@ class Desk(RuleBasedStateMachine):
             self.world.report(report_of(job, status, output={"item": "kettle", "status": "sent"}))
 
     @invariant()
-    def no_effect_twice(self):
-        assert max(self.ledger.values(), default=0) <= 1
-        released = [effect.dedup_key for effect in self.world.events("outbox")]
-        assert len(released) == len(set(released))
-        assert set(+self.ledger) <= set(released)
-
-    @invariant()
-    def one_final_result_that_tells_the_truth(self):
-        finals = [result for result in self.world.events("results") if result.final]
-        assert len(finals) == len({result.request_id for result in finals})
-        for result in finals:
-            listed = {call.dedup_key: call.outcome for call in result.calls if call.outcome}
-            assert "unknown" not in listed.values()
-            for effect in self.world.events("outbox"):
-                if effect.request_id == result.request_id and effect.tool != "get_order":
-                    ran = self.ledger[effect.dedup_key]
-                    assert listed[effect.dedup_key] == ("succeeded" if ran else "failed")
+    def results_tell_the_truth(self):
+        invariants.no_effect_twice(self.world)
+        invariants.one_final_result_that_tells_the_truth(self.world)
 
     def teardown(self):
         self.come_to_rest()
-        self.no_effect_twice()
-        self.one_final_result_that_tells_the_truth()
-        self.check_everything_was_answered()
-        self.check_authority()
-        self.check_chains()
+        invariants.check_at_rest(self.world)
+        answers = Counter(result.command_id for result in self.world.events("command-results"))
+        assert set(answers.values()) == {1}
 
     def come_to_rest(self):
         world = self.world
+        self.skip_to(max(self.back_at.values(), default=world.now))
         self.command("resume", SUPERVISOR, tool="refund_order")
         for _ in range(200):
             while world.pending or world.jobs or world.questions or world.fire_timer():
@@ -229,48 +238,6 @@ class Desk(RuleBasedStateMachine):
             self.command("resume", SUPERVISOR, tool="refund_order")
             world.now += timedelta(seconds=20)
         raise AssertionError("a request never came to a final result")
-
-    def check_everything_was_answered(self):
-        answers = Counter(result.command_id for result in self.world.events("command-results"))
-        assert answers == Counter(self.commands)
-        assert not self.inbox()
-
-    def check_authority(self):
-        """Judged from the desk's stated policy, and not by the gateway's own function."""
-        world = self.world
-        cards = {card.approval_id: card for card in world.events("approvals")}
-        allowed = {e.dedup_key: e for e in world.entries("verdict") if e.ruling == "ALLOW"}
-        unapproved = Counter()
-        for effect in world.events("outbox"):
-            facts, card = allowed[effect.dedup_key].facts, cards.get(effect.approval_id)
-            identity = effect.tenant, effect.principal_id, effect.request_id
-            assert effect.dedup_key == keys.dedup_key(
-                *identity, effect.tool, effect.arguments, effect.step
-            )
-            assert effect.deadline is None or effect.at < effect.deadline
-            if effect.tool == "get_order":
-                continue
-            assert (effect.proposer_id or effect.principal_id) != CUSTOMER["id"]
-            assert card or facts.origin != "model"
-            if card:
-                assert (card.state, card.arguments) == ("approved", effect.arguments)
-                assert card.decided_by not in (effect.principal_id, effect.proposer_id)
-            if effect.tool == "refund_order" and self.ledger[effect.dedup_key]:
-                assert effect.arguments["amount_cents"] <= 100_000
-                if not (card and card.decided_by.startswith("sup-")):
-                    unapproved[effect.arguments["order_id"]] += effect.arguments["amount_cents"]
-        assert max(unapproved.values(), default=0) <= 10_000 or self.spans_a_day()
-
-    def spans_a_day(self):
-        times = [effect.at for effect in self.world.events("outbox")]
-        return max(times) - min(times) >= timedelta(hours=24)
-
-    def check_chains(self):
-        heads = {}
-        for r in self.world.events("audit"):
-            assert (r.sequence - 1, r.previous) == heads.get((r.stage, r.task), (0, GENESIS))
-            assert r.hash == link_hash(r.stage, r.task, r.sequence, r.previous, r.entry)
-            heads[r.stage, r.task] = r.sequence, r.hash
 
 
 TestDesk = Desk.TestCase

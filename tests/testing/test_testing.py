@@ -43,6 +43,23 @@ async def test_time_passes_on_request():
         assert [pipeline.result(r).status for r in ("ship", "large")] == ["unknown", "expired"]
 
 
+def test_a_write_to_an_unreachable_target_waits_for_a_day():
+    attempts = []
+
+    def unreachable(call):
+        attempts.append(call.attempt)
+        return Reply("unsent")
+
+    with Pipeline(EXAMPLE_DESK, tools={"refund_order": unreachable}) as pipeline:
+        pipeline.request(envelope(operation=refund(100)))
+        pipeline.advance(timedelta(hours=23))
+        assert pipeline.result("r") is None
+        pipeline.advance(timedelta(days=365))
+        assert pipeline.result("r").reason.code == "tool_unavailable"
+    # `advance` makes every attempt, so their number is what it costs.
+    assert 10 < len(attempts) < 3000
+
+
 def test_a_stand_in_for_a_tool_that_the_desk_lacks_is_an_error():
     with pytest.raises(InputError, match="no tool named refund"):
         Pipeline(EXAMPLE_DESK, tools={"refund": print})
