@@ -70,12 +70,12 @@ def test_after_an_outage_a_timer_fires_between_what_came_before_it_and_after(sto
     world.wait(minutes=9)
     world.request(operation=refund(100))
     world.wait(minutes=2)
-    world.command("cancel", AGENT, request_id="r")
+    world.request("late", operation=refund(100))
     world.wait(days=30)
     assert router.seen == []
     world.start(*stopped)
     world.run()
-    assert router.seen == ["AdmittedRequest", "expiry", "AdmittedCommand"]
+    assert router.seen == ["AdmittedRequest", "expiry", "AdmittedRequest"]
 
 
 def test_a_real_time_timer_passes_one_that_waits_for_intake():
@@ -110,6 +110,16 @@ def test_a_dispatcher_that_starts_takes_controls_then_reports_then_timers_then_i
     world.start("dispatcher")
     world.run()
     assert dispatcher.seen == [Switch.__name__, "Report", "retry", "Effect"]
+
+
+def test_a_cancel_that_came_while_intake_was_down_overtakes_its_request():
+    world = World()
+    world.stop("intake")
+    world.request(operation=refund(100))
+    world.command("cancel", AGENT, request_id="r")
+    world.start("intake")
+    world.run()
+    assert (world.result().status, world.records["tool-calls"]) == ("cancelled", [])
 
 
 def test_a_stage_that_does_not_exist_cannot_be_stopped():

@@ -21,7 +21,7 @@ from tidegate.core.policy import Policy
 from tidegate.core.router import Router
 from tidegate.core.stage import Change, Received, Record, Stage, Step, Task, Timer
 from tidegate.core.timers import UPSTREAM, may_fire
-from tidegate.core.topology import partition_of, topology
+from tidegate.core.topology import URGENT_INPUT, partition_of, topology
 from tidegate.errors import InputError
 from tidegate.events import keys
 from tidegate.events.base import Event
@@ -103,10 +103,11 @@ class Driver:
         self.stopped |= _known(stages)
 
     def start(self, *stages: str) -> None:
-        """As in a worker, a pause or a recall that came meanwhile overtakes the backlog."""
+        """As a worker does, each first reads the urgent input that came meanwhile."""
         starting = _known(stages) & self.stopped
         self.stopped -= starting
-        while self._take(lambda each: each.stage in starting and each.topic == "controls"):
+        urgent = {(stage, topic) for stage, topic in URGENT_INPUT.items() if stage in starting}
+        while self._take(lambda each: (each.stage, each.topic) in urgent):
             pass
 
     def publish(

@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
+# A pause or a cancel that came while a task had no worker must overtake the task's backlog.
+URGENT_INPUT = {"intake": "commands", "dispatcher": "controls"}
+
 _SEED, _MULTIPLIER, _WORD = 0x9747B28C, 0x5BD1E995, 0xFFFFFFFF
 
 

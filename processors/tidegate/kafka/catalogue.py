@@ -7,7 +7,6 @@ from typing import get_args
 from pydantic import field_validator
 
 from tidegate.core.desk.base import Duration, Section
-from tidegate.core.topology import shipped as shipped
 from tidegate.core.topology import topology
 from tidegate.errors import InputError
 from tidegate.events.audit import chain_partition
