@@ -48,7 +48,7 @@ class Courier:
 
     def on_switch(self, *, paused: bool) -> None:
         if self._lane.paused and not paused and self._lane.waiting:
-            # A resume comes on a topic of its own, so it can overtake an earlier recall.
+            # A resume can overtake an earlier cancel, which another router task may hold.
             self._lane.catch_up_to = self._step.now
         self._lane.paused = paused
 
