@@ -4,11 +4,13 @@ import json
 import math
 import os
 from pathlib import Path
+from types import NoneType
 from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from tidegate.client.payloads import Token, checked
+from tidegate.core.desk.schemas import alternatives
 from tidegate.errors import InputError
 from tidegate.events import Principal
 from tidegate.settings import Settings
@@ -110,20 +112,21 @@ def operation(
         if args:
             raise InputError("--arg needs --tool.")
         return None
-    declared = settings.tools[tool].arguments["properties"] if tool in settings.tools else {}
+    schema = settings.tools[tool].arguments if tool in settings.tools else {"properties": {}}
     arguments = {
-        name: _typed(f"--arg {name}", text, _kind(declared.get(name)))
+        name: _typed(f"--arg {name}", text, _kind(schema, name))
         for name, text in pairs("--arg", args).items()
     }
     return {"tool": tool, "arguments": arguments}
 
 
-def _kind(schema: Any) -> str:
-    if not isinstance(schema, dict):
+def _kind(schema: dict[str, Any], name: str) -> str:
+    if not isinstance(declared := schema["properties"].get(name), dict):
         return "string"
-    kinds = schema.get("type", [])
-    kinds = [kinds] if isinstance(kinds, str) else kinds
-    if "string" in kinds or any(isinstance(choice, str) for choice in schema.get("enum", ())):
+    options = alternatives(declared, schema)
+    kinds = sorted({option["type"] for option in options if "type" in option})
+    choices = [choice for option in options for choice in option.get("enum", ())]
+    if "string" in kinds or any(isinstance(choice, str) for choice in choices):
         return "string"
     return " or ".join(kinds) or "value"
 
@@ -142,6 +145,7 @@ def _typed(place: str, text: str, kind: str) -> Any:
     except (ValueError, RecursionError):
         value = text
     # "25.000" is twenty-five in one country and twenty-five thousand in another.
-    if value is text or (kind == "integer" and type(value) is not int):
+    whole = {"integer": (int,), "integer or null": (int, NoneType)}.get(kind)
+    if value is text or (whole and type(value) not in whole):
         raise InputError(f"{place} must be a JSON {kind}, not {text!r}.")
     return value
