@@ -3,10 +3,13 @@
 import pytest
 
 from tests.events import grown
+from tests.support.intake import command, take
 from tidegate.core import features
 from tidegate.core.desk import Desk
 from tidegate.core.features import Feature, desk_problem, input_refusal
+from tidegate.core.intake import Intake
 from tidegate.events import Command, Envelope
+from tidegate.events.codec import Codec
 
 
 def test_a_desk_is_refused_only_for_a_later_feature_that_it_uses(monkeypatch):
@@ -39,3 +42,10 @@ def test_a_new_use_of_an_old_field_is_refused_by_its_line(monkeypatch):
     assert input_refusal(noted, 2) is None
     assert input_refusal(grown.Command(command_id="c", type="pause", tool="t"), 1) is None
     assert input_refusal(Envelope(request_id="r", text="Hi"), 1) is None
+
+
+@pytest.mark.parametrize(("version", "code"), [(1, "upgrade_needed"), (2, None)])
+def test_intake_refuses_by_the_version_that_it_writes(monkeypatch, version, code):
+    monkeypatch.setattr(features, "COMMAND_FEATURES", [Feature(2, "a pause", lambda c: c.tool)])
+    refusal = take(command("pause", tool="t"), Intake(Desk(), Codec(version=version))).event.refusal
+    assert (refusal and refusal.code) == code

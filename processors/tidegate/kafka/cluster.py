@@ -243,16 +243,18 @@ class Cluster:
         for name, error in errors.items():
             if error.code() in DENIED:
                 raise self.explain(error, f"use {name}")
-        if errors:
+        # An earlier release's deployment lacks topics too, and `applied` has the fuller remedy.
+        applied = None if topics.name(LAYOUT) in errors else self.applied
+        if errors or applied is None:
             raise TidegateError(
                 f"Kafka lacks {', '.join(errors)}. Workers never create topics: "
                 "run `tidegate topics apply`."
             )
         # An earlier router, gateway or dispatcher that joins later refuses today's state by
         # itself. Intake has no state, so today's looks at who has joined.
-        if self.applied.first_format < LAYOUT_FORMAT and (recorded is None or not changelog):
+        if applied.first_format < LAYOUT_FORMAT and (recorded is None or not changelog):
             self.refuse_earlier_workers([stage])
-        recorded = recorded or self.applied.partitions
+        recorded = recorded or applied.partitions
         for name, topic in found.items():
             if not topics[name].fits(len(topic.partitions), recorded):
                 needed = topics[name].partitions(recorded)
