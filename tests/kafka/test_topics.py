@@ -58,7 +58,10 @@ def test_only_the_gateway_may_write_the_outbox_and_models_only_their_answers():
         if right["resource_type"] == "topic" and "Write" in right["operations"]
     }
     assert {role for role, topic in writes if topic == "outbox"} == {"gateway"}
-    assert {topic for role, topic in writes if role in ("draft", "decision")} == {"answers"}
+    assert {topic for role, topic in writes if role in ("draft", "decision")} == {
+        "answers",
+        "clock",
+    }
 
 
 def test_acls_are_shell_commands_whatever_the_principal():
