@@ -47,11 +47,13 @@ class Batch:
             step = self._stage.step(task.state, event, now)
         if type(event) is Timer and event.key not in step.changes:
             raise RuntimeError(f"The {self._stage.name} left a timer as it was.")
-        records = [self._encode(record) for record in step.records]
+        self.add(task, step)
+        self.steps.append(Taken(event, step, started, time.time_ns()))
 
+    def add(self, task: HeldTask, step: Step) -> None:
+        records = [self._encode(record) for record in step.records]
         self.records += records
         self._bytes += task.state.write(step.changes) + sum(len(r.value or b"") for r in records)
         if step.jobs:
             self.jobs += [(task.number, job) for job in step.jobs]
         self.tasks.add(task)
-        self.steps.append(Taken(event, step, started, time.time_ns()))

@@ -30,6 +30,7 @@ from tidegate.runtime.jobs import Jobs, Runner
 from tidegate.runtime.membership import Assignment
 from tidegate.runtime.observer import NoObserver, Observer, Phase
 from tidegate.runtime.records import Records
+from tidegate.runtime.set_back import is_ahead, set_back
 from tidegate.runtime.tasks import HeldTask
 from tidegate.runtime.worker import Worker
 from tidegate.settings import Settings
@@ -189,7 +190,7 @@ class CommitLoop:
         batch = Batch(stage, self._records.encode, self.worker.clock.now)
         try:
             while self._unadopted:
-                batch.take(self._unadopted[0], None)
+                self._adopt(batch, self._unadopted[0])
                 self._unadopted.pop(0)
             self._take_reports(batch)
             if self._stop_by is None:
@@ -244,6 +245,11 @@ class CommitLoop:
             self.worker.membership.leave()
         self._enter("wrong_clock" if error.is_wrong else "joining")
         self.poll(_IDLE_POLL / 4)
+
+    def _adopt(self, batch: Batch, task: HeldTask) -> None:
+        if is_ahead(task, batch.began_at, self.settings.kafka.clock_tolerance):
+            batch.add(task, set_back(task, batch.began_at))
+        batch.take(task, None)
 
     def _take_reports(self, batch: Batch) -> None:
         for number, report in self.jobs.collect(self.tasks):
