@@ -1,25 +1,44 @@
 """An outage of the real stages delays people's answers, and changes none."""
 
 import time
-from datetime import UTC, datetime
 
 import pytest
 
 from tests.support.pipeline import SUPERVISOR, SUPPORT, refund
 
-TTL_SECONDS = 8
+# No model stage runs, so text goes to a person.
+TIMING = {"approval_ttl": "8s", "review_ttl": "8s", "queue_timeout": "1s", "decision_timeout": "1s"}
 
 
-@pytest.mark.parametrize("down", ["every stage", "intake"])
+@pytest.mark.parametrize("down", [("intake", "router", "gateway", "dispatcher"), ("intake",)])
 def test_what_people_sent_in_time_is_honoured_after_an_outage(pipeline, shop, down):
-    ttl = f"{TTL_SECONDS}s"
-    pipeline.configure(timing={"approval_ttl": ttl, "review_ttl": ttl})
-    stopped = [pipeline.start("intake", wait=False)]
-    others = pipeline.start("router", "gateway", "dispatcher", wait=False)
-    for worker in (*stopped, others):
-        pipeline.until_ready(worker)
-    if down == "every stage":
-        stopped.append(others)
-    pipeline.send(refund("timely", 25_000, "100001"), refund("late", 25_000, "100002"))
+    def answer(name, type, **fields):
+        command = {"command_id": name, "type": type, "principal": SUPERVISOR, **fields}
+        pipeline.publish("commands", command | {"approval_id": waiting[name].approval_id})
+
+    pipeline.configure(timing=TIMING)
+    intake = pipeline.start("intake", wait=False)
+    others = pipeline.start("router", "gateway", "dispatcher")
     pipeline.send({"request_id": "review", "principal": SUPPORT, "text": "Help"})
-    waiting = {name: pipeline.pending(name) for name in ("timely", "late", "review")}
+    waiting = {"review": pipeline.pending("review")}
+    names = ("timely", "late", "ignored")
+    pipeline.send(*(refund(name, 25_000, str(100_000 + n)) for n, name in enumerate(names)))
+    waiting |= {name: pipeline.pending(name) for name in names}
+
+    for worker in (intake, others) if "router" in down else (intake,):
+        pipeline.kill(worker)
+    answer("timely", "approve")
+    answer("review", "review", reply="Here is help.")
+    time.sleep(max(each.expires_at.timestamp() for each in waiting.values()) + 2 - time.time())
+    answer("late", "approve")
+    pipeline.start(*down)
+
+    assert {name: pipeline.final(name).status for name in waiting} == {
+        "review": "completed",
+        "timely": "completed",
+        "late": "expired",
+        "ignored": "expired",
+    }
+    assert pipeline.final("review").reply == "Here is help."
+    assert not pipeline.first("command-results", command_id="late").accepted
+    assert [row["order_id"] for row in shop.ledger()] == ["100000"]

@@ -6,7 +6,8 @@ The broker and all six stages are real. The issuer, the registry and the models 
 import json
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
 from io import BytesIO
 
 import fastavro
@@ -22,12 +23,14 @@ from tests.support.services import Issuer, JsonService, RegistryStandIn
 from tests.support.shop import FaultyShop
 from tidegate.cli import dead_letters, topics
 from tidegate.client import Client
+from tidegate.errors import TidegateError
 from tidegate.events.audit import read_entry
 from tidegate.kafka.acls import roles
 from tidegate.kafka.check import problems
 from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.connection import Connection
 from tidegate.kafka.topics import STAGES
+from tidegate.runtime.watermark import Watermarks
 from tidegate.settings import load_settings
 
 pytestmark = pytest.mark.broker
@@ -338,13 +341,17 @@ def test_a_partition_moves_on_past_bad_records(company):
     assert codes == {"empty_record", "too_large"}
 
 
-def test_check_names_each_missing_right(company):
-    assert problems(company.settings) == []
-    gone = {
-        ("gateway", "company.outbox"),
-        ("router", "company.router-"),
-        ("draft", "company.draft"),
-    }
+def test_the_router_takes_its_watermark_with_no_right_to_read_requests(company):
+    now, router = datetime.now(UTC), Cluster(company.settings, "router")
+    granted = {r["name"]: r for r in company.rights() if r["role"] == "router"}
+    assert "Read" not in repr([granted[f"company.{n}"] for n in ("requests", "commands", "intake")])
+    with closing(Watermarks(router, "router", 2, lambda: now)) as watermarks:
+        watermarks._wanted.set()
+        survey = company.until(lambda: watermarks.advance([]) or watermarks._latest)
+    assert survey.ends["admitted", 0] + survey.ends["admitted", 1] > 0
+
+
+def revoke(company, gone):
     acls = bindings(row for row in company.rights() if (row["role"], row["name"]) in gone)
     filters = [
         AclBindingFilter(
@@ -358,13 +365,41 @@ def test_check_names_each_missing_right(company):
         )
         for a in acls
     ]
-    # The workers would stop as they lost their rights, so this test comes last and stops them.
-    company.kill(company.workers[0])
     for answer in company.cluster.admin.delete_acls(filters).values():
         company.cluster.wait(answer)
-    found = company.until(lambda: len(found := problems(company.settings)) >= 3 and found)
+
+
+def test_a_worker_that_lacks_a_right_for_its_timers_or_clock_names_the_remedy(company):
+    assert problems(company.settings) == []
+    # The workers would stop as they lost their rights, so the last two tests do without them.
+    company.kill(company.workers[0])
+    revoke(company, {("router", "company.intake"), ("dispatcher", "company.clock")})
+    company.until(lambda: len(problems(company.settings)) == 2)
+    status, output = company.ended(company.start("dispatcher", wait=False))
+    assert (status, "may not write company.clock" in output) == (1, True)
+    assert "`tidegate topics acls`" in output
+
+    router = Cluster(company.settings, "router")
+    with closing(Watermarks(router, "router", 2, lambda: datetime.now(UTC))) as watermarks:
+        watermarks._wanted.set()
+        with pytest.raises(TidegateError, match=r"describe the group company\.intake.*topics acls"):
+            company.until(lambda: watermarks.advance([]))
+
+
+def test_check_names_each_missing_right(company):
+    gone = {
+        ("gateway", "company.outbox"),
+        ("router", "company.router-"),
+        ("router", "company.intake"),
+        ("dispatcher", "company.clock"),
+        ("draft", "company.draft"),
+    }
+    revoke(company, gone)
+    found = company.until(lambda: len(found := problems(company.settings)) >= 5 and found)
     assert [line.partition(":")[0] for line in found] == [
+        "The router stage lacks Describe on the group company.intake",
         "The router stage lacks Write on the transactional-id company.router-",
         "The gateway stage lacks Write on the topic company.outbox",
+        "The dispatcher stage lacks Write on the topic company.clock",
         "The draft stage lacks Read on the group company.draft",
     ]
