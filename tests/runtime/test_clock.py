@@ -147,6 +147,18 @@ def test_a_clock_topic_that_cannot_tell_the_time_stops_the_worker_with_the_remed
     assert "LogAppendTime, so that workers can check" in bench.run(wait=False).failure()
 
 
+def test_a_worker_that_starts_on_a_wrong_clock_disturbs_no_other(bench, host):
+    healthy = bench.run()
+    host.set(3600)
+    wrong = bench.start("router", wait=False, env=host.env)
+    bench.until(lambda: "1:00:00 ahead of Kafka's" in wrong.output())
+    bench.order("retry t 2")
+    bench.answered("fired t")
+    assert healthy.diary.phases == ["joining", "restoring", "running"]
+    assert "ready" not in wrong.output().splitlines()
+    assert bench.stop(wrong) == 0
+
+
 def test_a_year_ahead_changes_nothing(pipeline, shop, host):
     def cancel(n):
         return operation(f"c-{n}", "cancel_shipment", order_id=str(100_000 + n))

@@ -376,7 +376,7 @@ def test_a_worker_that_lacks_a_right_for_its_timers_or_clock_names_the_remedy(co
     revoke(company, {("router", "company.intake"), ("dispatcher", "company.clock")})
     company.until(lambda: len(problems(company.settings)) == 2)
     status, output = company.ended(company.start("dispatcher", wait=False))
-    assert (status, "may not write company.clock" in output) == (1, True)
+    assert (status, "may not use company.clock" in output) == (1, True)
     assert "`tidegate topics acls`" in output
 
     router = Cluster(company.settings, "router")

@@ -6,14 +6,12 @@ from datetime import datetime
 from typing import NamedTuple
 
 from tidegate.core.stage import TaskRefusedError
+from tidegate.core.topology import URGENT_INPUT
 from tidegate.kafka.catalogue import Topics
 from tidegate.runtime.changelog import BODY, EPOCH, PROGRESS, Progress
 from tidegate.runtime.store import TaskState
 
 log = logging.getLogger("tidegate.kafka")
-
-# A pause or a cancel that came while a task had no worker must overtake the task's backlog.
-URGENT_INPUT = {"intake": "commands", "dispatcher": "controls"}
 
 
 class Survey(NamedTuple):
