@@ -80,7 +80,7 @@ def drafts(rig: Rig) -> Iterator[Figure]:
 
     always_draft = {"kind": "scripted", "answers": {"route": {"draft": 1.0}}}
     decision = {"providers": [always_draft], "guards": None, "urgency": None}
-    draft = {"model": "slow", "base_url": f"{rig.url}/v1", "in_flight": _DRAFTS_IN_FLIGHT}
+    draft = {"model": "slow", "base_url": f"{rig.url}/v1", "concurrency": _DRAFTS_IN_FLIGHT}
     draft |= dict.fromkeys(["tools", "grounding", "screening"])
     with Deployment(rig, decision=decision, draft=draft) as tidegate:
         tidegate.start(*AUTHORITY_STAGES, "decision", "draft")

@@ -75,5 +75,5 @@ async def test_one_worker_has_hundreds_of_calls_open_at_once():
         await together.wait()
         return completion(content="Half an emoji: \ud83d")
 
-    answers = await drafts(handle, 220)
+    answers = await drafts(handle, 220, concurrency=220)
     assert {answer.reply for answer in answers} == {"Half an emoji: ?"}

@@ -4,39 +4,35 @@ import asyncio
 import os
 import signal
 import sys
+import time
 from collections import Counter
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from aiokafka.partitioner import DefaultPartitioner
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
-from tests.support.models import ScriptedChat, desk, draft_question, route_question
-from tidegate.chat import ChatReply
+from tests.support.models import (
+    GatedChat,
+    ScriptedChat,
+    desk,
+    draft_question,
+    question_from,
+    route_question,
+    until,
+)
 from tidegate.errors import TidegateError
 from tidegate.events import keys
 from tidegate.events.codec import Codec, decode_stage_event
 from tidegate.kafka import topics
 from tidegate.models import build_draft_worker
+from tidegate.runtime import backlog, faust
 from tidegate.runtime.faust import host
 
 PARTITIONS = 2
-
-
-class GatedChat(ScriptedChat):
-    """Echoes the text. One that starts with "slow" waits for the gate."""
-
-    def __init__(self):
-        super().__init__()
-        self.gate = asyncio.Event()
-        self.asked = Counter()
-
-    async def complete(self, messages, tools):
-        text = messages[-1]["content"]
-        self.asked[text] += 1
-        if text.startswith("slow"):
-            await self.gate.wait()
-        return ChatReply(text)
 
 
 class Wire:
@@ -59,14 +55,15 @@ class Wire:
         kafka = {"partitions": PARTITIONS, "drain_timeout": drain, "session_timeout": "6s"}
         return desk(draft=draft, kafka=kafka, **self.place, **overrides)
 
-    def send(self, *items, partition=0):
+    def send(self, *items, partition=0, abort=False):
         self._producer.begin_transaction()
         for item in items:
             if isinstance(item, str):
                 item = draft_question(item)
             value, headers = item if isinstance(item, tuple) else Codec().encode(item, "")
             self._producer.produce(self.questions, value, partition=partition, headers=headers)
-        self._producer.commit_transaction(60)
+        self._producer.flush(60)
+        (self._producer.abort_transaction if abort else self._producer.commit_transaction)(60)
 
     def replies(self):
         self.records += self._reader.consume(5000, 0)
@@ -82,12 +79,6 @@ def wire(bootstrap_servers, topic_prefix):
     made = Wire(bootstrap_servers, topic_prefix)
     yield made
     made._reader.close()
-
-
-async def until(condition):
-    async with asyncio.timeout(90):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
 
 
 @asynccontextmanager
@@ -109,7 +100,10 @@ async def test_a_backlog_is_answered_within_the_bound_and_bad_records_are_skippe
     header = {"tidegate-event": b"draft-question/1"}
     wire.send((b'{"text": "a secret"', header), (None, header), (b"{}", {}), route_question())
     wire.send(*texts)
-    hooks = {"on_beat": beats.append, "on_answer": lambda *call: seen.append(call)}
+    hooks = {
+        "on_beat": lambda in_flight, *_: beats.append(in_flight),
+        "on_answer": lambda *call: seen.append(call),
+    }
     async with hosted(wire.settings({"in_flight": 250}), chat, **hooks):
         await until(lambda: beats.count(250) >= 2)
         assert len(chat.asked) == max(beats) == 250
@@ -129,25 +123,63 @@ async def test_a_backlog_is_answered_within_the_bound_and_bad_records_are_skippe
         assert record.partition() == DefaultPartitioner()(record.key(), both, both)
 
 
-async def test_a_call_slower_than_the_poll_interval_blocks_nothing_and_is_not_passed(wire, caplog):
-    caplog.set_level("INFO", "aiokafka.consumer.group_coordinator")
-    chat = GatedChat()
-    # That makes the poll interval 6.2 s.
-    async with hosted(wire.settings(drain="100ms", timing={"draft_timeout": "100ms"}), chat):
-        wire.send("first", "slow")
-        wire.send("second")
-        await until(lambda: wire.replies()["second"])
-        await asyncio.sleep(7)
-        wire.send("third")
-        await until(lambda: wire.replies()["third"])
-        assert caplog.text.count("Joined group") == 1
-    assert wire.committed() == 1
+async def test_a_burst_queues_and_another_tenants_draft_goes_next(wire):
+    asked, gate, queued = [], asyncio.Event(), []
 
+    async def complete(request):
+        asked.append(text := (await request.json())["messages"][-1]["content"])
+        await gate.wait()
+        return web.json_response({"choices": [{"message": {"content": text}}]})
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", complete)
+    wire.send(*(question_from("a", "ann", str(n)) for n in range(300)))
+    wire.send(question_from("b", "bo", "other"))
+    async with TestServer(app) as server:
+        settings = wire.settings({"base_url": str(server.make_url("/v1")), "model": "m"})
+        async with hosted(settings, None, on_beat=lambda _, waiting, __: queued.append(waiting)):
+            await until(lambda: 293 in queued and len(asked) == 8)
+            gate.set()
+            await until(lambda: wire.replies().total() == 301)
+    assert sorted(asked) == sorted(wire.replies())
+    assert asked.index("other") < 24  # It is begun among the second eight, which race to arrive.
+
+
+async def test_an_aborted_question_is_not_asked_and_a_restart_repeats_only_open_calls(wire):
+    wire.send("aborted 1", abort=True)
+    wire.send("first", "slow")
+    wire.send("aborted 2", abort=True)
+    wire.send("second")
+    async with hosted(wire.settings(drain="100ms"), chat := GatedChat()):
+        await until(lambda: wire.replies().total() == 2)
+    assert set(chat.asked) == {"first", "slow", "second"}
+    assert wire.committed() == 3
+
+    wire.send("third")
     successor = GatedChat()
     successor.gate.set()
     async with hosted(wire.settings(), successor):
-        await until(lambda: wire.replies()["slow"])
-    assert wire.replies()["first"] == 1
+        await until(lambda: {"slow", "third"} <= set(wire.replies()))
+    assert successor.asked == {"slow": 1, "third": 1}
+    assert wire.committed() == 10
+
+
+async def test_a_full_backlog_does_not_cost_the_worker_its_place_in_the_group(
+    wire, caplog, monkeypatch
+):
+    caplog.set_level("INFO", "aiokafka.consumer.group_coordinator")
+    monkeypatch.setattr(backlog, "MOST_QUESTIONS", 2)
+    monkeypatch.setattr(faust, "_BUFFERED_RECORDS", 4)
+    monkeypatch.setattr(faust, "_STALL_SECONDS", 0)  # That leaves the session's 6 s.
+    texts = [f"slow {n}" for n in range(40)]
+    wire.send(*texts)
+    async with hosted(wire.settings(), chat := GatedChat()):
+        await until(lambda: len(chat.asked) == 8)
+        await asyncio.sleep(8)
+        chat.gate.set()
+        await until(lambda: wire.replies().total() >= 40)
+        assert caplog.text.count("Joined group") == 1
+    assert chat.asked == Counter(texts)
 
 
 async def test_a_rebalance_loses_nothing_and_repeats_no_call_that_is_still_running(wire):
@@ -178,6 +210,20 @@ async def test_an_answer_that_cannot_be_delivered_ends_the_host_and_is_not_commi
         ) as task:
             await until(task.done)
     assert wire.committed() <= 0
+
+
+async def test_a_worker_on_a_wrong_clock_expires_nothing_and_comes_back(wire, monkeypatch):
+    ahead, phases = [0], []
+    wall = SimpleNamespace(time=lambda: time.time() + ahead[0], monotonic=time.monotonic)
+    monkeypatch.setattr("tidegate.runtime.clock.time", wall)
+    async with hosted(wire.settings(), chat := GatedChat(), on_phase=phases.append):
+        ahead[0] = 3600
+        wire.send("in time")
+        await until(lambda: "wrong_clock" in phases)
+        assert (chat.asked, wire.replies()) == ({}, {})
+        ahead[0] = 0
+        await until(wire.replies)
+    assert (wire.replies(), phases[-1]) == ({"in time": 1}, "running")
 
 
 async def test_missing_topics_are_named_at_the_start(bootstrap_servers, topic_prefix):

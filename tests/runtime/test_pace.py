@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tidegate.runtime import pace
-from tidegate.runtime.pace import Convoy, rest_seconds
+from tidegate.runtime.pace import AnswerBatcher, rest_seconds
 
 
 def test_intake_rests_in_proportion_to_a_commit_up_to_a_limit_less_its_steps():
@@ -15,18 +15,18 @@ def test_intake_rests_in_proportion_to_a_commit_up_to_a_limit_less_its_steps():
 @pytest.mark.parametrize(("took", "left"), [(0, 3600), (3600, 0), (3600, -1)])
 async def test_answers_leave_with_the_first_that_can_wait_no_longer(monkeypatch, took, left):
     monkeypatch.setattr(pace, "_LONGEST_WAIT", 3600)
-    convoy = Convoy()
+    batcher = AnswerBatcher()
     for _ in range(2):
-        patient = [asyncio.create_task(convoy.join(3600, 3600)) for _ in range(3)]
+        patient = [asyncio.create_task(batcher.join(3600, 3600)) for _ in range(3)]
         gone, _ = await asyncio.wait(patient, timeout=0.02)
         assert not gone
-        await asyncio.wait_for(convoy.join(took, left), 60)
+        await asyncio.wait_for(batcher.join(took, left), 60)
         assert all(each.done() for each in patient)
 
 
 async def test_a_cancelled_answer_leaves_no_other_waiting_for_ever():
-    convoy = Convoy()
-    first, second = (asyncio.create_task(convoy.join(3600, 3600)) for _ in range(2))
+    batcher = AnswerBatcher()
+    first, second = (asyncio.create_task(batcher.join(3600, 3600)) for _ in range(2))
     await asyncio.sleep(0)
     first.cancel()
     gone, _ = await asyncio.wait([second], timeout=60)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from tidegate.chat import ChatModel, ChatReply, ToolRequest
@@ -42,6 +43,17 @@ def draft_question(text="Write the apology for order 1842", seconds=200, **field
     return DraftQuestion(**_fields(text, seconds, fields))
 
 
+def question_from(tenant, requester, text, make=draft_question, **fields):
+    key = keys.request_key(tenant, requester, text)
+    return make(text, request_key=key, tenant_key=keys.digest(tenant), **fields)
+
+
+async def until(condition):
+    async with asyncio.timeout(90):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+
 def calls(tool, *arguments):
     """A reply that calls the tool once for each of `arguments`, given as JSON text or a value."""
     texts = [each if isinstance(each, str) else json.dumps(each) for each in arguments]
@@ -74,3 +86,19 @@ class ScriptedChat(ChatModel):
     @property
     def prompt(self):
         return json.dumps(self.seen[-1][0], ensure_ascii=False)
+
+
+class GatedChat(ScriptedChat):
+    """Echoes the text. One that starts with "slow" waits for the gate."""
+
+    def __init__(self):
+        super().__init__()
+        self.gate = asyncio.Event()
+        self.asked = Counter()
+
+    async def complete(self, messages, tools):
+        text = messages[-1]["content"]
+        self.asked[text] += 1
+        if text.startswith("slow"):
+            await self.gate.wait()
+        return ChatReply(text)

@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from typing import Self
 
 from opentelemetry.trace import TracerProvider
 
+from tidegate._support.startable import Startable
 from tidegate.decisions.answers import Failure, Response
 from tidegate.decisions.forms import Filled, Form, fill_in, questions_of
 from tidegate.decisions.lane import Lane, Tally
@@ -34,7 +34,7 @@ class Listener:
         """Called once a request, whether it ended in answers or failures."""
 
 
-class Decider:
+class Decider(Startable):
     """Asks its providers in order, each for the questions that are still open.
 
     One decider serves any number of concurrent requests on one event loop, and owns its providers.
@@ -63,6 +63,7 @@ class Decider:
         self._reporter = Reporter(tracer_provider, self._redactor, capture=capture)
         self._listeners = tuple(listeners)
         self._lanes = [Lane(each, concurrency, self._reporter) for each in self.providers]
+        self.slots = [lane.slots for lane in self._lanes]
         self._closed = False
 
     async def start(self) -> None:
@@ -79,17 +80,6 @@ class Decider:
                 # All stop before any is awaited, so a cancelled call cannot fall back to another.
                 lane.stop()
                 stack.push_async_callback(lane.aclose)
-
-    async def __aenter__(self) -> Self:
-        try:
-            await self.start()
-        except BaseException:
-            await self.aclose()
-            raise
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
 
     def preflight(
         self, questions: Mapping[str, Question], input: Input = "", *, images: Iterable[Image] = ()
@@ -118,15 +108,23 @@ class Decider:
 
         A malformed request raises `InputError`. Whatever a provider does comes back as a value.
         """
+        seconds = self._timeout if timeout is None else _checked_timeout(timeout)
+        return await self._decide(Request(input, questions, tuple(images), model), seconds, Tally())
+
+    async def decide_in_turn(
+        self, input: Input, questions: Mapping[str, Question], timeout: float, tally: Tally
+    ) -> Response:
+        """`decide` for the model stages. The tally holds the calls even if this is cancelled."""
+        return await self._decide(Request(input, questions), timeout, tally)
+
+    async def _decide(self, request: Request, seconds: float, tally: Tally) -> Response:
         if self._closed:
             raise TidegateError("This Decider is closed. Make a new one.")
         loop = asyncio.get_running_loop()
-        began = loop.time()
-        deadline = began + (self._timeout if timeout is None else _checked_timeout(timeout))
-        request = Request(input, questions, tuple(images), model)
+        began, deadline = loop.time(), tally.now() + seconds
         with self._reporter.decision_span(request) as span:
             self._notify(lambda listener: listener.on_request(request))
-            tally = await self._gather(request, deadline)
+            await self._gather(request, deadline, tally)
             response = Response(
                 answers={name: tally.results[name] for name in request.questions},
                 calls=tuple(tally.calls),
@@ -151,8 +149,7 @@ class Decider:
         response = await self.decide(input, questions, images=images, model=model, timeout=timeout)
         return fill_in(form, response)
 
-    async def _gather(self, request: Request, deadline: float) -> Tally:
-        tally = Tally()
+    async def _gather(self, request: Request, deadline: float, tally: Tally) -> None:
         # Kept apart, so that "cannot take it" never hides how an earlier provider really failed.
         obstacles: dict[str, Failure] = {}
         for position, lane in enumerate(self._lanes):
@@ -160,8 +157,8 @@ class Decider:
             if not still_open:
                 break
             view = request if position == 0 else replace(request, model=None)
-            until = self._share(position, view, still_open, deadline)
-            not_ready = await lane.not_ready(until)
+            until = self._share(position, view, still_open, tally.now(), deadline)
+            not_ready = await lane.not_ready(until - tally.now())
             takes = []
             for name in still_open:
                 if found := not_ready or obstacle(lane.provider, view, name):
@@ -176,7 +173,6 @@ class Decider:
         untaken = {name: found for name, found in obstacles.items() if name not in tally.results}
         self._reporter.failed(request, untaken)
         tally.results.update(untaken)
-        return tally
 
     async def _ask(
         self, lane: Lane, request: Request, names: list[str], until: float, tally: Tally
@@ -200,9 +196,10 @@ class Decider:
         result = tally.results.get(name)
         return result is None or (isinstance(result, Failure) and result.kind in self._fallback_on)
 
-    def _share(self, position: int, request: Request, names: list[str], deadline: float) -> float:
+    def _share(
+        self, position: int, request: Request, names: list[str], now: float, deadline: float
+    ) -> float:
         """When this provider's turn ends. One that hangs must leave time for its fallback."""
-        now = asyncio.get_running_loop().time()
         if (own := self.providers[position].timeout) is not None:
             return min(deadline, now + own)
         has_fallback = FailureKind.TIMEOUT in self._fallback_on and any(

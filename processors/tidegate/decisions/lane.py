@@ -6,12 +6,17 @@ until it really ends, the concurrency bound holds as well.
 """
 
 import asyncio
+import itertools
+import math
 import random
 import traceback
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from tidegate._support.backoff import backoff_seconds
+from tidegate._support.slots import Slots, Ticket
+from tidegate._support.turns import Owner
 from tidegate.decisions.answers import Answer, Call, Failure, Source
 from tidegate.decisions.checking import check_reply
 from tidegate.decisions.provider import Provider, ProviderError, Reply
@@ -31,18 +36,31 @@ _CLOSED = Failure(FailureKind.UNAVAILABLE, "The decider was closed.", "Ask a new
 
 @dataclass
 class Tally:
-    """What one request has gathered so far."""
+    """What one request has gathered so far.
 
+    A model stage's request has a `ticket`. It waits its turn for a slot with its deadline held,
+    where any other request's deadline runs on.
+    """
+
+    ticket: Ticket | None = None
+    most_retries: float = math.inf
     results: dict[str, Answer | Failure] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     unknown_answers: int = 0
+    attempts: int = 1
+    """The most that any one call took."""
+    rate_limited: set[str] = field(default_factory=set)
+    retry_after: float | None = None
+
+    def now(self) -> float:
+        """The time that the request's deadlines are set in."""
+        return self.ticket.now() if self.ticket else _now()
 
 
 class Lane:
     def __init__(self, provider: Provider, concurrency: int, reporter: Reporter) -> None:
         self.provider = provider
-        self._concurrency = provider.capabilities.concurrency or concurrency
-        self._slots = asyncio.Semaphore(self._concurrency)
+        self.slots = Slots(provider.capabilities.concurrency or concurrency)
         self._reporter = reporter
         self._tasks: set[asyncio.Task[Any]] = set()
         self._starting: asyncio.Task[None] | None = None
@@ -57,12 +75,12 @@ class Lane:
             self._restart_at = _now() + RESTART_SECONDS
         return task
 
-    async def not_ready(self, deadline: float) -> Failure | None:
+    async def not_ready(self, seconds: float) -> Failure | None:
         if self._closed:
             return _CLOSED
         task = self.starting()
         if not task.done():
-            await asyncio.wait([task], timeout=deadline - _now())
+            await asyncio.wait([task], timeout=seconds)
         if not task.done():
             return Failure(
                 FailureKind.TIMEOUT,
@@ -102,7 +120,9 @@ class Lane:
         await self.provider.aclose()
 
     async def _with_retries(self, request: Request, deadline: float, tally: Tally) -> None:
-        for attempt in range(self.provider.retries + 1):
+        retries = min(self.provider.retries, tally.most_retries)
+        for attempt in itertools.count(1):
+            tally.attempts = max(tally.attempts, attempt)
             try:
                 await self._call(request, deadline, tally)
                 return
@@ -111,25 +131,31 @@ class Lane:
                 failures = dict.fromkeys(request.questions, failure)
                 tally.results.update(failures)
                 self._reporter.failed(request, failures, error.content)
-                backoff = FIRST_BACKOFF_SECONDS * 2**attempt * random.uniform(0.5, 1)
+                backoff = backoff_seconds(attempt, FIRST_BACKOFF_SECONDS, math.inf, random.random())
                 pause = max(backoff, error.retry_after or 0)
-                last = attempt == self.provider.retries or _now() + pause >= deadline
-                if last or not error.transient:
+                if attempt > retries or tally.now() + pause >= deadline or not error.transient:
+                    if is_rate_limit(error):
+                        tally.rate_limited.update(request.questions)
+                    tally.retry_after = max(tally.retry_after or 0, error.retry_after or 0)
                     return
             await asyncio.sleep(pause)
 
     async def _call(self, request: Request, deadline: float, tally: Tally) -> None:
-        await self._take_slot(deadline)
+        await self._take_slot(deadline, tally)
         provider, source, began = self.provider, self.source(request), _now()
         reply, failure = Reply(()), None
         with self._reporter.call_span(provider, request) as span:
             try:
-                reply = await self._reply(request, deadline)
+                seconds = deadline - tally.now()
+                reply = await self._reply(request, seconds)
+                self.slots.answered(_now() - began, seconds)
                 source = Source(provider.name, reply.model or source.model)
                 results, unknown = check_reply(request.questions, reply, source)
             except Exception as error:
                 failed = _as_provider_error(error)
                 failure = failed.failure.kind
+                if tally.ticket:
+                    note_overload(self.slots, failed, began)
                 raise failed from None
             finally:
                 call = Call(
@@ -149,32 +175,32 @@ class Lane:
         tally.unknown_answers += unknown
         self._reporter.failed(request, results, reply.content)
 
-    async def _take_slot(self, deadline: float) -> None:
-        if _now() >= deadline:
+    async def _take_slot(self, deadline: float, tally: Tally) -> None:
+        if tally.now() >= deadline:
             raise ProviderError(
                 FailureKind.TIMEOUT,
                 "No time was left to call this provider.",
                 "Raise timeout_seconds, or lower that of the providers before it.",
             )
         try:
-            async with asyncio.timeout_at(deadline):
-                await self._slots.acquire()
+            async with asyncio.timeout_at(None if tally.ticket else deadline):
+                await self.slots.acquire(tally.ticket or Ticket(Owner()))
         except TimeoutError:
             raise ProviderError(
                 FailureKind.CAPACITY,
-                f"All {self._concurrency} slots for calls stayed busy until the deadline.",
+                f"All {self.slots.most} slots for calls stayed busy until the deadline.",
                 "Raise concurrency, or run more workers.",
             ) from None
         if self._closed:
-            self._slots.release()
+            self.slots.release()
             raise ProviderError(_CLOSED.kind, _CLOSED.cause, _CLOSED.remedy)
 
-    async def _reply(self, request: Request, deadline: float) -> Reply:
+    async def _reply(self, request: Request, seconds: float) -> Reply:
         """Spend the slot just taken on one call."""
         task = self._keep(asyncio.create_task(self._answer(request)))
-        task.add_done_callback(lambda _: self._slots.release())
+        task.add_done_callback(lambda _: self.slots.release())
         try:
-            done, _ = await asyncio.wait([task], timeout=deadline - _now())
+            done, _ = await asyncio.wait([task], timeout=seconds)
         finally:
             task.cancel()
         if not done:
@@ -203,6 +229,18 @@ class Lane:
         # Left unread, an abandoned call's exception is logged by asyncio, message and all.
         task.add_done_callback(_error_of)
         return task
+
+
+def is_rate_limit(error: ProviderError) -> bool:
+    return error.transient and error.failure.kind == FailureKind.CAPACITY
+
+
+def note_overload(slots: Slots, error: ProviderError, began: float) -> None:
+    """Shrink the slots, if fewer calls at once might have prevented this error."""
+    if is_rate_limit(error):
+        slots.rate_limited(began)
+    elif error.failure.kind == FailureKind.TIMEOUT:
+        slots.timed_out(began)
 
 
 def _now() -> float:

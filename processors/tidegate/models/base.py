@@ -1,25 +1,28 @@
 """What both workers do around a question: the deadline, the span, and never raising."""
 
-import asyncio
 import logging
 import traceback
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from tidegate._support.slots import Slots, Ticket
+from tidegate._support.startable import Startable
+from tidegate._support.turns import Owner
 from tidegate.decisions import Decider, Provider, build_decider
-from tidegate.events import Reason
+from tidegate.events import Reason, keys
 from tidegate.events.models import Answer, Question
-from tidegate.models.errand import Asker, Errand, FailedError, HeldError, Input
+from tidegate.models.asking import Asker
 from tidegate.models.prices import Prices
+from tidegate.models.question_context import FailedError, HeldError, Input, QuestionContext
 from tidegate.settings import Settings
 from tidegate.settings.decision import Outage
 from tidegate.telemetry import names
@@ -51,6 +54,10 @@ def input_of(question: Question) -> Input:
     return {"text": question.text, "history": [turn.model_dump() for turn in question.history]}
 
 
+def owner_of(question: Question) -> Owner:
+    return Owner(question.tenant_key, keys.router_key(question.request_key))
+
+
 def fault(error: BaseException) -> str:
     """An unexpected exception by type and place, because its message may quote a customer."""
     frames = traceback.extract_tb(error.__traceback__)
@@ -58,18 +65,27 @@ def fault(error: BaseException) -> str:
     return f"{type(error).__name__}{place}"
 
 
-class Worker(ABC, Generic[Q, A]):
+class Worker(Startable, Generic[Q, A]):
     """Answers any number of questions at once, on one event loop."""
 
     stage: str
     question_type: type[Q]
+    capacity: int
+    """How many questions it can work on at once. Any more would only queue for its models."""
     _answer_type: type[A]
 
     def __init__(self, settings: Settings, outage: Outage, clock: Clock | None) -> None:
         self._prices = prices_of(settings)
         self._outage = outage
+        self._timeout = getattr(settings.timing, f"{self.stage}_timeout").total_seconds()
         self._clock = clock or (lambda: datetime.now(UTC))
+        self._slots: list[Slots] = []
         self._owned: list[Resource] = []
+
+    @property
+    def calls_ended(self) -> int:
+        """It rises within every timeout, for as long as a healthy worker has questions."""
+        return sum(slots.released for slots in self._slots)
 
     async def start(self) -> None:
         """Load models now, so that no question pays for it and a missing one stops the start."""
@@ -81,19 +97,15 @@ class Worker(ABC, Generic[Q, A]):
             for resource in self._owned:
                 stack.push_async_callback(resource.aclose)
 
-    async def __aenter__(self) -> Self:
-        try:
-            await self.start()
-        except BaseException:
-            await self.aclose()
-            raise
-        return self
+    async def answer(
+        self, question: Q, ticket: Ticket | None = None, clock: Clock | None = None
+    ) -> A:
+        """Whatever goes wrong comes back as `failure`, with what was spent up to then.
 
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
-
-    async def answer(self, question: Q) -> A:
-        """Whatever goes wrong comes back as `failure`, with what was spent up to then."""
+        A caller that passes the `ticket` can see when the question is only queueing. `clock`
+        replaces the worker's own.
+        """
+        clock = clock or self._clock
         with tracer.start_as_current_span(
             self.stage,
             _TRACE_CONTEXT.extract({"traceparent": question.trace}, Context()),
@@ -102,16 +114,25 @@ class Worker(ABC, Generic[Q, A]):
             set_status_on_exception=False,
         ) as span:
             # Not `-`, which raises for a time with no zone.
-            seconds = question.answer_by.timestamp() - self._clock().timestamp()
+            seconds = question.answer_by.timestamp() - clock().timestamp()
             # The answer needs time to reach the router, or its timer would hide the cause.
             seconds -= min(2.0, seconds / 10)
-            errand = Errand(seconds, question.budget_usd, self._prices, self._outage)
-            fields = await self._outcome(question, errand)
+            context = QuestionContext(
+                ticket or Ticket(owner_of(question)),
+                timeout=self._timeout,
+                seconds_to_answer=seconds,
+                budget=question.budget_usd,
+                prices=self._prices,
+                outage=self._outage,
+            )
+            fields = await self._outcome(question, context)
             answer = self._answer_type(
                 request_key=question.request_key,
                 question_hash=question.question_hash,
-                model=errand.model,
-                usage=errand.usage,
+                model=context.model,
+                usage=context.usage,
+                known_cost_usd=context.known_cost,
+                at=clock(),
                 trace=question.trace,
                 **fields,
             )
@@ -120,14 +141,14 @@ class Worker(ABC, Generic[Q, A]):
             return answer
 
     @abstractmethod
-    async def _work(self, question: Q, errand: Errand) -> dict[str, Any]:
+    async def _work(self, question: Q, context: QuestionContext) -> dict[str, Any]:
         """The answer's own fields. It may raise `FailedError` or `HeldError` instead."""
 
     def _asker(self, settings: Settings, given: Decider | Provider | None) -> Asker:
         section = settings.decision
         if isinstance(given, Decider):
-            return Asker(given, section.timeout_seconds)
-        if given is None:
+            decider = given
+        elif given is None:
             decider = build_decider(section, settings.base_dir)
         else:
             decider = Decider(
@@ -136,26 +157,23 @@ class Worker(ABC, Generic[Q, A]):
                 redact=section.redact,
                 capture=section.capture,
             )
-        self._owned.append(decider)
+        if decider is not given:
+            self._owned.append(decider)
+        self._slots += decider.slots
         return Asker(decider, section.timeout_seconds)
 
-    async def _outcome(self, question: Q, errand: Errand) -> dict[str, Any]:
-        if errand.seconds_left <= 0:
+    async def _outcome(self, question: Q, context: QuestionContext) -> dict[str, Any]:
+        if context.seconds_to_answer <= 0:
             message = "The question reached the model stage after its deadline."
             return {"failure": Reason(code="question_expired", message=message)}
-        # Each call keeps the deadline itself, and counts what it spent. This is for the rest.
-        last_resort = asyncio.timeout(errand.seconds_left * 1.005 + 0.1)
         try:
-            async with last_resort:
-                return await self._work(question, errand)
+            async with context.time_limit():
+                return await self._work(question, context)
         except FailedError as error:
             return {"failure": error.reason}
         except HeldError as error:
             return {"held": error.reason}
         except Exception as error:
-            if last_resort.expired():
-                message = "The model stage did not finish in time."
-                return {"failure": Reason(code="model_timeout", message=message)}
             message = f"The {self.stage} stage raised {fault(error)}."
             log.error("%s The question was answered with a failure.", message)
             return {"failure": Reason(code="stage_error", message=message)}

@@ -2,18 +2,19 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from decimal import Decimal
 
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
+from tidegate._support.slots import Slots
 from tidegate.chat import ChatModel, ChatReply, Message
 from tidegate.decisions import Call, Failure, FailureKind, ProviderError, Usage
+from tidegate.decisions.lane import is_rate_limit, note_overload
 from tidegate.events.keys import json_size
 from tidegate.models.base import fault, log, tracer
-from tidegate.models.errand import Errand, failed
 from tidegate.models.prices import cost_at
+from tidegate.models.question_context import QuestionContext, Retries, failed
 from tidegate.telemetry import names
 
 _API = "chat"
@@ -23,52 +24,56 @@ _BYTES_A_TOKEN = 3
 
 
 class Caller:
-    def __init__(self, model: ChatModel) -> None:
+    def __init__(self, model: ChatModel, default_concurrency: int) -> None:
         self.model = model
-        self._slots: AbstractAsyncContextManager[object] = (
-            asyncio.Semaphore(model.concurrency) if model.concurrency else nullcontext()
-        )
+        self.slots = Slots(model.concurrency or default_concurrency)
 
     async def call(
-        self, errand: Errand, messages: Sequence[Message], tools: Sequence[Message]
+        self, context: QuestionContext, messages: Sequence[Message], tools: Sequence[Message]
     ) -> ChatReply:
-        estimate = self._estimate(errand, json_size([messages, tools]))
-        errand.model = self.model.model
-        attempt = 0
+        estimate = self._estimate(context, json_size([messages, tools]))
+        context.model = self.model.model
+        retries = Retries(context)
         while True:
-            errand.afford(estimate)
-            attempt += 1
+            context.afford(estimate)
+            await self._take_slot(context)
             try:
-                return await self._in_turn(errand, messages, tools)
-            except ProviderError as error:
+                return await self._counted(context, messages, tools)
+            except ProviderError as raised:
+                error = raised
                 log.warning("No answer from chat model %s: %s", self.model.model, error.failure)
-                if not (error.transient and await errand.back_off(attempt, error.retry_after)):
+                # The slot is held meanwhile, or the next draft would run into the same limit.
+                if is_rate_limit(error):
+                    if await retries.after_rate_limit(error.retry_after, [self.slots]):
+                        continue
                     raise failed(error.failure, _WHAT) from None
+            finally:
+                self.slots.release()
+            if not (error.transient and await retries.after_failure(error.retry_after)):
+                raise failed(error.failure, _WHAT)
 
-    def _estimate(self, errand: Errand, size: int) -> Decimal:
+    def _estimate(self, context: QuestionContext, size: int) -> Decimal:
         """The cost if the model writes all that it may."""
-        price = errand.prices.find(self.model.name, _API, self.model.model)
+        price = context.prices.find(self.model.name, _API, self.model.model)
         if price is None:
             return Decimal(0)
         tokens = size // _BYTES_A_TOKEN
         tokens = min(tokens, price.up_to_tokens or tokens)
         return cost_at(price, Usage(tokens, self.model.max_tokens)) or Decimal(0)
 
-    async def _in_turn(
-        self, errand: Errand, messages: Sequence[Message], tools: Sequence[Message]
-    ) -> ChatReply:
+    async def _take_slot(self, context: QuestionContext) -> None:
         try:
-            async with asyncio.timeout(errand.seconds_left) as waiting, self._slots:
-                waiting.reschedule(None)
-                return await self._counted(errand, messages, tools)
+            async with asyncio.timeout(context.seconds_to_answer):
+                await self.slots.acquire(context.ticket)
         except TimeoutError:
             cause = "Other drafts kept it busy until the deadline."
             raise failed(Failure(FailureKind.CAPACITY, cause), _WHAT) from None
 
     async def _counted(
-        self, errand: Errand, messages: Sequence[Message], tools: Sequence[Message]
+        self, context: QuestionContext, messages: Sequence[Message], tools: Sequence[Message]
     ) -> ChatReply:
-        model, began = self.model, errand.seconds_left
+        model, left, loop = self.model, context.seconds_left, asyncio.get_running_loop()
+        began, seconds = loop.time(), min(left, model.timeout or left)
         reply, failure = ChatReply(), None
         with tracer.start_as_current_span(
             f"{names.OPERATION_CHAT} {model.model or model.name}",
@@ -77,11 +82,13 @@ class Caller:
             set_status_on_exception=False,
         ) as span:
             try:
-                reply = await self._complete(min(began, model.timeout or began), messages, tools)
-                errand.model = reply.model or model.model
+                reply = await self._complete(seconds, messages, tools)
+                self.slots.answered(loop.time() - began, seconds)
+                context.model = reply.model or model.model
                 return reply
             except ProviderError as error:
                 failure = error.failure.kind
+                note_overload(self.slots, error, began)
                 raise
             finally:
                 call = Call(
@@ -92,15 +99,15 @@ class Caller:
                     hosted=model.hosted,
                     questions=(),
                     usage=reply.usage,
-                    seconds=began - errand.seconds_left,
+                    seconds=loop.time() - began,
                     failure=failure,
                 )
                 if span.is_recording():
                     self._describe(span, call)
-                if errand.prices.find(call.provider, _API, call.model) is None:
+                if context.prices.find(call.provider, _API, call.model) is None:
                     # Some servers answer under a name of their own, such as a file's path.
                     call = replace(call, model=model.model)
-                errand.count(call, decision=False)
+                context.count(call, decision=False)
 
     async def _complete(
         self, seconds: float, messages: Sequence[Message], tools: Sequence[Message]

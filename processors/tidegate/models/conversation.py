@@ -7,10 +7,10 @@ import orjson
 
 from tidegate.chat import ChatReply, Message, ToolRequest
 from tidegate.core.desk import Limits
+from tidegate.core.desk.drafts import turn_problem
 from tidegate.events import Call
-from tidegate.events.keys import json_size
 from tidegate.events.models import Proposal
-from tidegate.models.errand import FailedError
+from tidegate.models.question_context import FailedError
 
 Exchange = tuple[Proposal, dict[str, Any]]
 """A call, and what the model is told became of it."""
@@ -59,24 +59,17 @@ def read(reply: ChatReply, limits: Limits) -> str | list[Proposal]:
         raise FailedError("reply_cut_off", "The chat model's reply was cut off at its token limit.")
     if reply.finish_reason == "content_filter":
         raise FailedError("model_refused", "The chat model refused to answer.")
-    if len(reply.tool_calls) > limits.calls_per_turn:
-        message = f"The chat model proposed more than {limits.calls_per_turn} calls in one turn."
-        raise FailedError("too_many_calls", message)
-    if reply.tool_calls:
-        return [_proposal(request, limits) for request in reply.tool_calls]
+    proposals = [_proposal(request) for request in reply.tool_calls]
     # Half a surrogate pair cannot be encoded.
     text = (reply.text or "").encode(errors="replace").decode().strip()
-    if not text:
-        raise FailedError("reply_empty", "The chat model's reply was empty.")
-    if "<tool_call>" in text:
+    if problem := turn_problem(limits, text, proposals):
+        raise FailedError(problem.code, problem.message)
+    if not proposals and "<tool_call>" in text:
         raise _unparseable("was written into the reply's text")
-    if json_size(text) > limits.reply_bytes:
-        message = f"The chat model's reply is longer than {limits.reply_bytes:,} bytes."
-        raise FailedError("reply_too_large", message)
-    return text
+    return proposals or text
 
 
-def _proposal(request: ToolRequest, limits: Limits) -> Proposal:
+def _proposal(request: ToolRequest) -> Proposal:
     if not (0 < len(request.name) <= _MAX_TOOL_NAME and request.name.isprintable()):
         raise _unparseable("names no tool")
     try:
@@ -85,20 +78,7 @@ def _proposal(request: ToolRequest, limits: Limits) -> Proposal:
         raise _unparseable("has arguments that are not JSON") from None
     if not isinstance(arguments, dict):
         raise _unparseable("has arguments that are not a JSON object")
-    if _deeper_than(arguments, limits.nesting) or json_size(arguments) > limits.arguments_bytes:
-        raise FailedError(
-            "arguments_too_large",
-            f"The chat model proposed arguments past {limits.arguments_bytes:,} bytes "
-            f"or {limits.nesting} levels of nesting.",
-        )
     return Proposal(tool=request.name, arguments=arguments)
-
-
-def _deeper_than(value: Any, levels: int) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_deeper_than(item, levels - 1) for item in items)
 
 
 def _unparseable(problem: str) -> FailedError:

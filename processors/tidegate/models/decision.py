@@ -14,9 +14,10 @@ from tidegate.decisions import (
     rubric_hash,
 )
 from tidegate.events.models import RouteAnswer, RouteQuestion
+from tidegate.models.asking import Answers
 from tidegate.models.base import Clock, Worker, input_of
-from tidegate.models.errand import Answers, Errand, reason_for
 from tidegate.models.guards import Checks
+from tidegate.models.question_context import QuestionContext, reason_for
 from tidegate.settings import Settings
 from tidegate.settings.decision import ROUTE, URGENCY
 
@@ -36,7 +37,10 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
         self, settings: Settings, decider: Decider | Provider | None, clock: Clock | None
     ) -> None:
         super().__init__(settings, settings.decision.outage, clock)
-        self._ask = self._asker(settings, decider).ask
+        asker = self._asker(settings, decider)
+        self._ask = asker.ask
+        calls = sum(slots.most for slots in asker.decider.slots)
+        self.capacity = min(settings.decision.in_flight, calls)
         self._checks = Checks(settings.decision.guards)
         self._urgency = settings.decision.urgency
         route = routing_question(settings.routing)
@@ -45,15 +49,15 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
         if self._urgency:
             self._questions[URGENCY] = self._urgency.question
 
-    async def _work(self, question: RouteQuestion, errand: Errand) -> dict[str, Any]:
+    async def _work(self, question: RouteQuestion, context: QuestionContext) -> dict[str, Any]:
         needed = [ROUTE, *self._checks.needed]
         # Asked even when a pattern matches: the reviewer's queue is still ordered by urgency.
-        answers = await self._ask(errand, input_of(question), self._questions, needed)
+        answers = await self._ask(context, input_of(question), self._questions, needed)
         texts = [question.text, *(turn.text for turn in question.history)]
         finding = self._checks.floor(texts) or self._checks.judge(answers)
         fields: dict[str, Any] = {"rubric": self._rubric, "urgency": self._urgency_of(answers)}
         route = answers[ROUTE]
-        errand.model = route.source.model if route.source else None
+        context.model = route.source.model if route.source else None
         if isinstance(route, ChoiceAnswer):
             measured = dict(route.probabilities) if route.probabilities else None
             fields |= {"choice": route.value, "probabilities": measured, "margin": route.margin}

@@ -18,10 +18,10 @@ from tidegate.events.models import DraftAnswer, DraftQuestion, Proposal
 from tidegate.models import conversation
 from tidegate.models.base import Clock, Worker, input_of, log
 from tidegate.models.calling import Caller
-from tidegate.models.errand import Errand, FailedError, HeldError, Input, failed
 from tidegate.models.grounding import Library
 from tidegate.models.guards import Checks
 from tidegate.models.prompt import Prompter
+from tidegate.models.question_context import FailedError, HeldError, Input, QuestionContext, failed
 from tidegate.models.relevance import Ranker
 from tidegate.models.toolbox import SEARCH, SelectiveToolbox, Toolbox
 from tidegate.settings import Settings
@@ -38,6 +38,9 @@ _MODEL = "model"
 _AGAIN = "That reply did not pass the {check} check. Write a different reply to my last message."
 # The router counts rounds from 0, and allows far fewer than this.
 _FIRST_SEARCH_ROUND = 100
+# A server that runs one call at a time, in 15 s, still answers eight within the default timeout.
+_DEFAULT_CONCURRENCY = 8
+_DEFAULT_IN_FLIGHT = 512
 
 
 class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
@@ -76,10 +79,14 @@ class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
         redactor = Redactor(settings.decision.redact if draft.redact is None else draft.redact)
         self._prompter = Prompter(draft, self._library, self._asks, redactor)
         others = draft.model_choice.models if draft.model_choice else {}
+        concurrency = draft.in_flight or _DEFAULT_CONCURRENCY
         self._callers = {
-            name: Caller(self._chat_model(name, each, serve, chat))
+            name: Caller(self._chat_model(name, each, serve, chat), concurrency)
             for name, each in {DEFAULT: draft, **others}.items()
         }
+        self._slots += [caller.slots for caller in self._callers.values()]
+        calls = sum(caller.slots.most for caller in self._callers.values())
+        self.capacity = min(draft.in_flight or _DEFAULT_IN_FLIGHT, calls)
 
     async def start(self) -> None:
         await super().start()
@@ -87,13 +94,13 @@ class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
         if self._library:
             await self._library.prepare()
 
-    async def _work(self, question: DraftQuestion, errand: Errand) -> dict[str, Any]:
-        caller = await self._choose(errand, input_of(question))
-        messages = await self._prompter.messages(errand, question, redact=caller.model.hosted)
+    async def _work(self, question: DraftQuestion, context: QuestionContext) -> dict[str, Any]:
+        caller = await self._choose(context, input_of(question))
+        messages = await self._prompter.messages(context, question, redact=caller.model.hosted)
         may_retry = self._draft.retry_flagged
-        outcome = await self._turn(errand, question, caller, messages)
+        outcome = await self._turn(context, question, caller, messages)
         while isinstance(outcome, str):
-            finding = await self._checks.check(self._asks, errand, outcome)
+            finding = await self._checks.check(self._asks, context, outcome)
             if finding is None:
                 return {"reply": outcome}
             if finding.kind == "failed" or not may_retry:
@@ -103,27 +110,31 @@ class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
                 {"role": "assistant", "content": outcome},
                 {"role": "user", "content": _AGAIN.format(check=finding.check)},
             ]
-            outcome = conversation.read(await caller.call(errand, messages, []), self._limits)
+            outcome = conversation.read(await caller.call(context, messages, []), self._limits)
         if question.last_turn:
             message = "The chat model proposed a call on its last turn, and wrote no reply."
             raise FailedError("step_limit", message)
         return {"proposals": outcome}
 
     async def _turn(
-        self, errand: Errand, question: DraftQuestion, caller: Caller, messages: list[Message]
+        self,
+        context: QuestionContext,
+        question: DraftQuestion,
+        caller: Caller,
+        messages: list[Message],
     ) -> str | list[Proposal]:
         """Call the model until it does something other than search. `messages` grows."""
         toolbox, shown, searches = self._toolbox, set[str](), 0
         if not question.last_turn:
             called = {call.tool for calls in question.rounds for call in calls}
             shown, searches = (
-                await toolbox.first(errand, input_of(question), called),
+                await toolbox.first(context, input_of(question), called),
                 toolbox.searches,
             )
         while True:
             tools = toolbox.offer(shown, search=searches > 0)
             trace.get_current_span().set_attribute(names.DRAFT_TOOLS_OFFERED, len(tools))
-            outcome = conversation.read(await caller.call(errand, messages, tools), self._limits)
+            outcome = conversation.read(await caller.call(context, messages, tools), self._limits)
             if isinstance(outcome, str) or not toolbox.searches:
                 return outcome
             if proposals := [each for each in outcome if each.tool != SEARCH]:
@@ -134,18 +145,18 @@ class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
             exchanges: list[conversation.Exchange] = []
             for search in outcome:
                 query = str(search.arguments.get("query") or question.text)
-                found = await toolbox.find(errand, query, shown)
+                found = await toolbox.find(context, query, shown)
                 shown.update(found)
                 exchanges.append((search, {"new_tools": found}))
             messages += conversation.round_of(_FIRST_SEARCH_ROUND + searches, exchanges)
 
-    async def _choose(self, errand: Errand, input: Input) -> Caller:
+    async def _choose(self, context: QuestionContext, input: Input) -> Caller:
         choice = self._draft.model_choice
         if choice is None:
             return self._callers[DEFAULT]
         others = {name: each.description for name, each in choice.models.items()}
         asked = Choice(instructions=choice.instructions, options={DEFAULT: choice.default} | others)
-        answer = (await self._asks.ask(errand, input, {_MODEL: asked}))[_MODEL]
+        answer = (await self._asks.ask(context, input, {_MODEL: asked}))[_MODEL]
         if isinstance(answer, Failure) and choice.on_failure == "fail":
             raise failed(answer, "No chat model could be chosen")
         if isinstance(answer, ChoiceAnswer) and (answer.margin or 0) >= choice.margin:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tidegate.decisions import Failure
 from tidegate.errors import InputError
-from tidegate.models.errand import Errand, Input, failed
+from tidegate.models.question_context import Input, QuestionContext, failed
 from tidegate.models.relevance import Ranker
 from tidegate.settings.draft import Grounding
 from tidegate.settings.loading import read_text
@@ -63,13 +63,13 @@ class Library:
         for passages in self._folders.values():
             await self._passage_ranker.prepare(passages)
 
-    async def find(self, errand: Errand, input: Input) -> list[str]:
+    async def find(self, context: QuestionContext, input: Input) -> list[str]:
         """The best passages, best first."""
-        folders = await self._folder_ranker.rank(errand, input, self._descriptions)
+        folders = await self._folder_ranker.rank(context, input, self._descriptions)
         if isinstance(folders, Failure):
             return self._without(folders)
         passages = {key: text for name in folders for key, text in self._folders[name].items()}
-        best = await self._passage_ranker.rank(errand, input, passages)
+        best = await self._passage_ranker.rank(context, input, passages)
         if isinstance(best, Failure):
             return self._without(best)
         return [passages[key] for key in best[: self._settings.keep]]

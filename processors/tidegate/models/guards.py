@@ -11,7 +11,8 @@ from typing import Literal
 from tidegate.decisions import Failure, YesNo, YesNoAnswer
 from tidegate.decisions.local.text import clean
 from tidegate.events import Reason
-from tidegate.models.errand import Answers, Asker, Errand
+from tidegate.models.asking import Answers, Asker
+from tidegate.models.question_context import QuestionContext
 from tidegate.settings.guards import Guard
 
 
@@ -50,12 +51,12 @@ class Checks:
         return min(findings, key=lambda each: each.kind == "failed", default=None)
 
     async def check(
-        self, asker: Asker, errand: Errand, text: str, parts: Iterable[str] = ()
+        self, asker: Asker, context: QuestionContext, text: str, parts: Iterable[str] = ()
     ) -> Finding | None:
         """All questions go in one ask. Patterns see `parts` too: the strings inside JSON text."""
         if finding := self.floor([text, *parts]):
             return finding
-        return self.judge(await asker.ask(errand, text, self.questions, self.needed))
+        return self.judge(await asker.ask(context, text, self.questions, self.needed))
 
     def _judge(self, name: str, answers: Answers) -> Finding | None:
         guard, answer = self._guards[name], answers[name]

@@ -9,10 +9,11 @@ from tidegate.decisions.redaction import Redactor
 from tidegate.events import Call
 from tidegate.events.models import DraftQuestion, Proposal
 from tidegate.models import conversation
+from tidegate.models.asking import Asker
 from tidegate.models.base import input_of, log
-from tidegate.models.errand import Asker, Errand, HeldError
 from tidegate.models.grounding import Library
 from tidegate.models.guards import Checks, strings_in
+from tidegate.models.question_context import HeldError, QuestionContext
 from tidegate.settings.draft import DraftSettings, Screening
 from tidegate.telemetry import names
 
@@ -32,12 +33,12 @@ class Prompter:
         self._redactor = redactor
 
     async def messages(
-        self, errand: Errand, question: DraftQuestion, *, redact: bool
+        self, context: QuestionContext, question: DraftQuestion, *, redact: bool
     ) -> list[Message]:
         redactor = self._redactor if redact else _UNCHANGED
         # Passages go with the request, where a small model heeds them and the system message
         # stays the same for a provider's prompt cache.
-        request = await self._preface(errand, question) + redactor.text(question.text)
+        request = await self._preface(context, question) + redactor.text(question.text)
         messages: list[Message] = [
             {"role": "system", "content": self._instructions},
             *({"role": t.role, "content": redactor.text(t.text)} for t in question.history),
@@ -47,36 +48,36 @@ class Prompter:
             exchanges = [
                 (
                     Proposal(tool=call.tool, arguments=_redacted(redactor, call.arguments)),
-                    _redacted(redactor, await self._result(errand, call)),
+                    _redacted(redactor, await self._result(context, call)),
                 )
                 for call in calls
             ]
             messages += conversation.round_of(number, exchanges)
         return messages
 
-    async def _preface(self, errand: Errand, question: DraftQuestion) -> str:
+    async def _preface(self, context: QuestionContext, question: DraftQuestion) -> str:
         if self._library is None:
             return ""
-        found = await self._library.find(errand, input_of(question))
-        passages = [each for each in found if await self._passes(errand, "A passage", each)]
+        found = await self._library.find(context, input_of(question))
+        passages = [each for each in found if await self._passes(context, "A passage", each)]
         trace.get_current_span().set_attribute(names.DRAFT_PASSAGES, len(passages))
         if not passages:
             return ""
         return "\n\n".join([self._library.instructions, *passages, "Message: "])
 
-    async def _result(self, errand: Errand, call: Call) -> dict[str, Any]:
+    async def _result(self, context: QuestionContext, call: Call) -> dict[str, Any]:
         result = conversation.result_of(call)
         # The gateway words the reason of a call that never ran. Any other may quote the target.
         foreign = [call.output, call.reason.message if call.reason and call.outcome else None]
         for part in foreign:
-            if part is not None and not await self._passes(errand, "A tool's result", part):
+            if part is not None and not await self._passes(context, "A tool's result", part):
                 # The outcome stays, or the model could report a refund that was made as not made.
                 return {"outcome": result["outcome"], "note": "The details were withheld."}
         return result
 
-    async def _passes(self, errand: Errand, subject: str, value: Any) -> bool:
+    async def _passes(self, context: QuestionContext, subject: str, value: Any) -> bool:
         text = value if isinstance(value, str) else conversation.as_json(value)
-        finding = await self._checks.check(self._asker, errand, text, strings_in(value))
+        finding = await self._checks.check(self._asker, context, text, strings_in(value))
         if finding is None:
             return True
         reason = finding.reason(subject)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from tidegate.decisions import Failure, FailureKind, YesNo, YesNoAnswer
 from tidegate.decisions.request import MAX_QUESTIONS
 from tidegate.errors import TidegateError
+from tidegate.models.asking import Asker
 from tidegate.models.base import fault, log
-from tidegate.models.errand import Asker, Errand, Input
+from tidegate.models.question_context import Input, QuestionContext
 from tidegate.settings.draft import Relevance
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Ranker:
             await self._embedder.relevance("", list(candidates.values()))
 
     async def rank(
-        self, errand: Errand, input: Input, candidates: Mapping[str, str]
+        self, context: QuestionContext, input: Input, candidates: Mapping[str, str]
     ) -> list[str] | Failure:
         """The names of those that reach the threshold, best first."""
         if not candidates:
@@ -51,14 +52,14 @@ class Ranker:
         if self._embedder:
             scores = await _cosines(self._embedder, input, candidates)
         else:
-            scores = await self._probabilities(errand, input, candidates)
+            scores = await self._probabilities(context, input, candidates)
         if isinstance(scores, Failure):
             return scores
         fitting = [name for name in candidates if scores[name] >= self._threshold]
         return sorted(fitting, key=scores.__getitem__, reverse=True)
 
     async def _probabilities(
-        self, errand: Errand, input: Input, candidates: Mapping[str, str]
+        self, context: QuestionContext, input: Input, candidates: Mapping[str, str]
     ) -> dict[str, float] | Failure:
         scores, pairs = {}, list(candidates.items())
         for first in range(0, len(pairs), MAX_QUESTIONS):
@@ -66,7 +67,7 @@ class Ranker:
                 f"{self._kind}_{name}": YesNo(instructions=f"{self._question}\n\n{text}")
                 for name, text in pairs[first : first + MAX_QUESTIONS]
             }
-            for name, answer in (await self._asker.ask(errand, input, questions)).items():
+            for name, answer in (await self._asker.ask(context, input, questions)).items():
                 if isinstance(answer, Failure):
                     return answer
                 p_yes = answer.p_yes if isinstance(answer, YesNoAnswer) else None

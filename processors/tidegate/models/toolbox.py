@@ -9,7 +9,7 @@ from tidegate.chat import Message
 from tidegate.core.desk.tools import Tool
 from tidegate.decisions import Failure
 from tidegate.errors import InputError
-from tidegate.models.errand import Errand, Input, failed
+from tidegate.models.question_context import Input, QuestionContext, failed
 from tidegate.models.relevance import Ranker
 from tidegate.settings.draft import ToolSelection
 
@@ -47,11 +47,15 @@ class Toolbox:
     async def prepare(self) -> None:
         pass
 
-    async def first(self, errand: Errand, input: Input, called: Collection[str]) -> set[str]:
+    async def first(
+        self, context: QuestionContext, input: Input, called: Collection[str]
+    ) -> set[str]:
         """The tools that a turn starts with."""
         return set(self._functions)
 
-    async def find(self, errand: Errand, input: Input, shown: Collection[str]) -> list[str]:
+    async def find(
+        self, context: QuestionContext, input: Input, shown: Collection[str]
+    ) -> list[str]:
         """The best tools for the input, among those not yet shown."""
         return []
 
@@ -79,13 +83,17 @@ class SelectiveToolbox(Toolbox):
     async def prepare(self) -> None:
         await self._ranker.prepare(self._descriptions)
 
-    async def first(self, errand: Errand, input: Input, called: Collection[str]) -> set[str]:
+    async def first(
+        self, context: QuestionContext, input: Input, called: Collection[str]
+    ) -> set[str]:
         shown = {*self._settings.always, *called}
-        return shown if self.searches else shown | set(await self.find(errand, input, shown))
+        return shown if self.searches else shown | set(await self.find(context, input, shown))
 
-    async def find(self, errand: Errand, input: Input, shown: Collection[str]) -> list[str]:
+    async def find(
+        self, context: QuestionContext, input: Input, shown: Collection[str]
+    ) -> list[str]:
         rest = {name: text for name, text in self._descriptions.items() if name not in shown}
-        ranked = await self._ranker.rank(errand, input, rest)
+        ranked = await self._ranker.rank(context, input, rest)
         if not isinstance(ranked, Failure):
             return ranked[: self._settings.keep]
         if self._settings.on_failure == "fail":

@@ -18,7 +18,7 @@ def rest_seconds(stepping: float, committing: float) -> float:
     return max(0, min(_LONGEST_REST, _RESTS_A_COMMIT * committing) - stepping)
 
 
-class Convoy:
+class AnswerBatcher:
     """A model's answers leave together, as soon as any of them has waited long enough."""
 
     def __init__(self) -> None:

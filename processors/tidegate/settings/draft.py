@@ -112,7 +112,10 @@ class Screening(Section):
 
 
 class DraftSettings(ChatModelSettings):
-    """`redact` defaults to `decision.redact`. `guards` check the reply."""
+    """`redact` defaults to `decision.redact`. `guards` check the reply.
+
+    `in_flight`, if set, is also the `concurrency` of each chat model that sets none.
+    """
 
     instructions: Text = (
         "You write replies for a support desk. Be brief and polite. State only what the "
@@ -127,5 +130,5 @@ class DraftSettings(ChatModelSettings):
     model_choice: ModelChoice | None = None
     grounding: Grounding | None = None
     outage: Outage = Outage()
-    in_flight: int = Field(default=512, ge=1, le=10_000)
+    in_flight: int | None = Field(default=None, ge=1, le=10_000)
     prices: tuple[Price, ...] = ()
