@@ -199,6 +199,29 @@ async def test_a_rebalance_loses_nothing_and_repeats_no_call_that_is_still_runni
     assert sorted(second.asked.values()) == [1, 1]
 
 
+async def test_a_rebalance_in_a_long_queue_repeats_only_the_calls_in_flight(wire):
+    first, second, texts, queued = GatedChat(), GatedChat(), [], []
+    second.gate.set()
+    async with hosted(wire.settings(), first, on_beat=lambda _, n, __: queued.append(n)):
+        for partition in range(PARTITIONS):
+            # Answered behind an open question, so only the commit's note can tell of them.
+            texts += (early := [f"slow {partition}", *(f"quick {partition} {n}" for n in range(9))])
+            wire.send(*early, partition=partition)
+        await until(lambda: wire.replies().total() == 18)
+        for partition in range(PARTITIONS):
+            texts += (late := [f"slow {partition} {n}" for n in range(50)])
+            wire.send(*late, partition=partition)
+        await until(lambda: 94 in queued)
+        in_flight = {text for text in first.asked if text.startswith("slow")}
+        async with hosted(wire.settings(), second):
+            await until(lambda: len(second.asked) >= 51)
+            first.gate.set()
+            await until(lambda: set(wire.replies()) == set(texts))
+    repeated = first.asked + second.asked - Counter(texts)
+    assert (len(in_flight), set(repeated.values())) == (8, {1})
+    assert set(repeated) <= in_flight
+
+
 async def test_an_answer_that_cannot_be_delivered_ends_the_host_and_is_not_committed(wire):
     settings = wire.settings()
     # Past the producer's limit on a record, which no setting can reach.

@@ -18,7 +18,7 @@ class _Ring(OrderedDict[str, V]):
 
     def next_in_turn(self) -> str:
         # The last one served goes to the back only now, behind any that have come since.
-        if self._served in self:
+        if self._served is not None and self._served in self:
             self.move_to_end(self._served)
         self._served = next(iter(self))
         return self._served
