@@ -49,3 +49,13 @@ def test_intake_refuses_by_the_version_that_it_writes(monkeypatch, version, code
     monkeypatch.setattr(features, "COMMAND_FEATURES", [Feature(2, "a pause", lambda c: c.tool)])
     refusal = take(command("pause", tool="t"), Intake(Desk(), Codec(version=version))).event.refusal
     assert (refusal and refusal.code) == code
+
+
+def test_a_claim_nested_past_all_limits_does_not_stop_the_check():
+    attributes = {}
+    for _ in range(5000):
+        attributes = {"a": attributes}
+    principal = {"id": "a", "attributes": attributes}
+    assert (
+        input_refusal(grown.Command(command_id="c", type="pause", principal=principal), 1) is None
+    )

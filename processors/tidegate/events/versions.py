@@ -6,7 +6,6 @@ version is that of the models, and each version only adds optional fields and en
 To add an optional field, add it to the model and run `python -m tests.events.keep_schemas`.
 """
 
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,9 +13,8 @@ from typing import Any, NamedTuple
 import fastavro
 import orjson
 from fastavro.schema import fingerprint, to_parsing_canonical_form
-from pydantic import ValidationError
 
-from tidegate.events.avro import NAMESPACE, UNRECOGNIZED, schema_of
+from tidegate.events.avro import UNRECOGNIZED, schema_of
 from tidegate.events.base import Event
 
 OLDEST, NEWEST = 1, 2
@@ -63,13 +61,28 @@ def oldest_version_for(event: Event) -> int:
 
 
 def _is_whole_in(event: Event, version: int) -> bool:
-    kind = type(event)
-    if not has_grown(kind, version):
-        return True
-    try:
-        return kind.model_validate(narrowed(kind, event.model_dump(), version)) == event
-    except ValidationError:
-        return False
+    schema = schema_in(type(event), version)
+    return not has_grown(type(event), version) or _fits(event, schema.parsed, schema)
+
+
+def _fits(value: Any, kind: Any, schema: Schema) -> bool:
+    """It never looks inside a free-form value, which a user may have nested to any depth."""
+    match None if value is None else _definition(kind, schema):
+        case {"type": "record", "fields": fields}:
+            kinds = {field["name"]: field["type"] for field in fields}
+            return all(
+                _fits(getattr(value, name), kinds[name], schema)
+                if name in kinds
+                else getattr(value, name) == field.get_default(call_default_factory=True)
+                for name, field in type(value).model_fields.items()
+            )
+        case {"type": "array", "items": inner}:
+            return all(_fits(item, inner, schema) for item in value)
+        case {"type": "map", "values": inner}:
+            return all(_fits(item, inner, schema) for item in value.values())
+        case {"type": "enum", "symbols": symbols}:
+            return value in symbols
+    return True
 
 
 def narrowed(event: type[Event], fields: dict[str, Any], version: int) -> dict[str, Any]:
@@ -78,22 +91,24 @@ def narrowed(event: type[Event], fields: dict[str, Any], version: int) -> dict[s
     An enum symbol that it lacks becomes `unrecognized`, as it would in an Avro reader.
     """
     schema = schema_in(event, version)
-    kept: dict[str, Any] = _narrowed(fields, f"{NAMESPACE}.{event.__name__}", schema.named.get)
+    kept: dict[str, Any] = _narrowed(fields, schema.parsed, schema)
     return kept
 
 
-def _narrowed(value: Any, kind: Any, look_up: Callable[[str], Any]) -> Any:
-    if value is None:
-        return None
-    if isinstance(kind, list):  # The only unions are of null and one type.
-        kind = kind[1]
-    match look_up(kind) if isinstance(kind, str) else kind:
+def _narrowed(value: Any, kind: Any, schema: Schema) -> Any:
+    match None if value is None else _definition(kind, schema):
         case {"type": "record", "fields": fields}:
-            return {f["name"]: _narrowed(value[f["name"]], f["type"], look_up) for f in fields}
+            return {f["name"]: _narrowed(value[f["name"]], f["type"], schema) for f in fields}
         case {"type": "array", "items": inner}:
-            return [_narrowed(item, inner, look_up) for item in value]
+            return [_narrowed(item, inner, schema) for item in value]
         case {"type": "map", "values": inner}:
-            return {key: _narrowed(item, inner, look_up) for key, item in value.items()}
+            return {key: _narrowed(item, inner, schema) for key, item in value.items()}
         case {"type": "enum", "symbols": symbols} if value not in symbols:
             return UNRECOGNIZED
     return value
+
+
+def _definition(kind: Any, schema: Schema) -> Any:
+    """A type spelt out, or None for a primitive. The only unions are of null and one type."""
+    kind = kind[1] if isinstance(kind, list) else kind
+    return schema.named.get(kind) if isinstance(kind, str) else kind
