@@ -7,9 +7,16 @@ import random
 from collections import Counter
 from datetime import timedelta
 
-from hypothesis import settings
+import pytest
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
 
 from tests.support import invariants
 from tests.support.script import PROMISES, SHORT_TIMES, SPANS, STAGES
@@ -30,10 +37,13 @@ from tidegate.events.models import RouteQuestion
 PEOPLE = st.sampled_from([AGENT, AGENT, OTHER_AGENT, SUPERVISOR, OTHER_SUPERVISOR, CUSTOMER])
 OPERATIONS = [refund(3000), refund(6000), refund(25_000), refund(500_000), cancel_shipment()]
 READ = {"tool": "get_order", "arguments": {"order_id": "1842"}}
+OUTAGE = {"stages": st.sets(st.sampled_from(STAGES), min_size=1), "span": st.sampled_from(SPANS)}
 
 
 class Desk(RuleBasedStateMachine):
     """Each rule adds input or a fault, and then lets a seeded scheduler make a few moves."""
+
+    world_type = invariants.Witness
 
     @initialize(
         seed=st.integers(0, 2**32),
@@ -43,7 +53,7 @@ class Desk(RuleBasedStateMachine):
     def start(self, seed, promise, timing):
         small = {"concurrency": 2, "retry": {"attempts": 3}}
         tools = {"refund_order": small | promise, "cancel_shipment": small}
-        self.world = invariants.Witness(tools=tools, timing=timing)
+        self.world = self.world_type(tools=tools, timing=timing)
         self.honours_keys = "promise" not in promise
         self.random = random.Random(seed)
         self.ledger = self.world.ledger
@@ -112,7 +122,7 @@ class Desk(RuleBasedStateMachine):
         self.skip_to(self.world.now + timedelta(seconds=seconds))
         self.move()
 
-    @rule(stages=st.sets(st.sampled_from(STAGES), min_size=1), span=st.sampled_from(SPANS))
+    @rule(**OUTAGE)
     def outage_begins(self, stages, span):
         self.world.stop(*stages)
         self.back_at |= dict.fromkeys(stages, self.world.now + span)
@@ -122,6 +132,15 @@ class Desk(RuleBasedStateMachine):
     def outage_ends(self):
         self.skip_to(min(self.back_at.values(), default=self.world.now))
         self.move()
+
+    @rule(**OUTAGE)
+    def someone_approves_during_an_outage(self, stages, span):
+        """The other rules would seldom fall in this order by chance."""
+        self.request(AGENT, refund(25_000), None)
+        self.world.run()
+        self.outage_begins(stages, span)
+        self.decide(SUPERVISOR, agrees=True)
+        self.outage_ends()
 
     def skip_to(self, moment):
         self.world.now = moment
@@ -242,3 +261,12 @@ class Desk(RuleBasedStateMachine):
 
 TestDesk = Desk.TestCase
 TestDesk.settings = settings(max_examples=100, stateful_step_count=40)
+
+
+def test_the_machine_fails_if_timers_wait_for_no_watermark():
+    class Hasty(Desk):
+        world_type = invariants.TimersFirst
+
+    search = settings(max_examples=100, phases=[Phase.generate], report_multiple_bugs=False)
+    with pytest.raises(AssertionError, match="was in time"):
+        run_state_machine_as_test(Hasty, settings=search)

@@ -9,17 +9,10 @@ from functools import cache
 import pytest
 
 from tests.support import invariants
-from tests.support.invariants import Witness
+from tests.support.invariants import TimersFirst
 from tests.support.script import Play, outages_of
 
 SEEDS = range(80)
-
-
-class TimersFirst(Witness):
-    """Fires whatever is due by the clock, however much input is unread."""
-
-    def watermark(self, stage, task):
-        return self.now
 
 
 @cache

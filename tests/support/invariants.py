@@ -41,6 +41,13 @@ class Witness(World):
         return [e for e in effects if e.request_id == request_id and e.tool != READ_TOOL]
 
 
+class TimersFirst(Witness):
+    """Fires whatever is due by the clock, however much input is unread."""
+
+    def watermark(self, stage, task):
+        return self.now
+
+
 def check_at_rest(world):
     no_effect_twice(world)
     one_final_result_that_tells_the_truth(world)

@@ -83,7 +83,7 @@ class Topics:
             each = tools if _EACH_EVENT_TOOL in pattern else [""]
             for name in (pattern.replace(_EACH_EVENT_TOOL, tool) for tool in each):
                 names = {"name": name, "full_name": self.name(name)}
-                self._topics[name] = Topic.model_validate(fields | names)
+                self._topics[name] = Topic.model_validate({**fields, **names})
         for name, retention in settings.kafka.retention.items():
             if name not in self._topics or self._topics[name].compact:
                 choices = ", ".join(topic.name for topic in self if not topic.compact)
