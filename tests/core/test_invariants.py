@@ -32,6 +32,7 @@ from tests.support.world import (
     report_of,
     route_answer,
 )
+from tidegate.core.dispatcher.delivery import NEVER_STARTED
 from tidegate.events.models import RouteQuestion
 
 PEOPLE = st.sampled_from([AGENT, AGENT, OTHER_AGENT, SUPERVISOR, OTHER_SUPERVISOR, CUSTOMER])
@@ -49,9 +50,10 @@ class Desk(RuleBasedStateMachine):
         seed=st.integers(0, 2**32),
         promise=st.sampled_from(PROMISES),
         timing=st.sampled_from([{}, SHORT_TIMES]),
+        waiting=st.sampled_from([{}, {"max_wait": "4m"}]),
     )
-    def start(self, seed, promise, timing):
-        small = {"concurrency": 2, "retry": {"attempts": 3}}
+    def start(self, seed, promise, timing, waiting):
+        small = {"concurrency": 2, "retry": {"attempts": 3} | waiting}
         tools = {"refund_order": small | promise, "cancel_shipment": small}
         self.world = self.world_type(tools=tools, timing=timing)
         self.honours_keys = "promise" not in promise
@@ -210,7 +212,8 @@ class Desk(RuleBasedStateMachine):
         jobs.remove(job)
         key = job.effect.dedup_key
         fate = self.random.choice(["fine", "fine", "lost", "lost", "401", "down", "reply lost"])
-        if self.world.now > job.send_by or fate == "down":
+        error = NEVER_STARTED if self.world.now > job.send_by else None
+        if error or fate == "down":
             status = "unsent"
         elif fate == "lost":
             status = "unknown"
@@ -225,7 +228,8 @@ class Desk(RuleBasedStateMachine):
             self.ledger[key] = 1 if dedups else self.ledger[key] + 1
             status = "succeeded" if fate == "fine" else "unknown"
         if self.random.random() > 0.15:
-            self.world.report(report_of(job, status, output={"item": "kettle", "status": "sent"}))
+            output = {"item": "kettle", "status": "sent"}
+            self.world.report(report_of(job, status, output=output, error=error))
 
     @invariant()
     def results_tell_the_truth(self):

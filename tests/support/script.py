@@ -40,7 +40,8 @@ SHORT_TIMES = {
 }
 # Slow retries, so that outages fall between attempts. A target that forgets its keys makes the
 # answer depend on real time, so these never do.
-TOOL = {"key_ttl": "3650d", "retry": {"attempts": 3, "backoff": "2m", "max_backoff": "12h"}}
+RETRY = {"attempts": 3, "backoff": "2m", "max_backoff": "12h"}
+TOOLS = [{"key_ttl": "3650d", "retry": RETRY | waiting} for waiting in ({}, {"max_wait": "1d"})]
 PROMISES = [{}, {"adapter": {"ask": None}}, {"promise": "can_be_asked"}]
 REQUESTS = 8
 
@@ -69,8 +70,9 @@ class Play:
         self.seed, self.outages = seed, outages
         promise = self.chance("promise").choice(PROMISES)
         self.honours_keys = "promise" not in promise
+        tool = self.chance("tool").choice(TOOLS)
         self.world = world_type(
-            tools={"refund_order": TOOL | promise, "cancel_shipment": TOOL, READ_TOOL: TOOL},
+            tools={"refund_order": tool | promise, "cancel_shipment": tool, READ_TOOL: tool},
             timing=self.chance("timing").choice([SHORT_TIMES, SHORT_TIMES, {}]),
         )
         self.excused = set()

@@ -46,7 +46,7 @@ class MemoryState:
 class Message(NamedTuple):
     """An event on its way to a task. Only one that crosses Kafka has a `topic` and an `at`.
 
-    `at` is when it was appended. What intake passes on keeps the time of the user's record.
+    `at` is when it was appended. What an `UPSTREAM` stage passes on keeps its cause's time.
     """
 
     stage: str
@@ -123,7 +123,7 @@ class Driver:
 
     def answer(self, answer: Answer) -> None:
         key = keys.router_key(answer.request_key)
-        self._write(Record("answers", key, answer, {}, None), self.now)
+        self._write(Record("answers", key, answer, {}, None))
 
     def report(self, report: Report) -> None:
         self.pending.append(Message("dispatcher", self._job_tasks[report.dedup_key], report))
@@ -131,8 +131,7 @@ class Driver:
     def deliver(self, message: Message) -> Step:
         state = self.states[message.stage, message.task]
         step = self._stages[message.stage].step(state, message.event, self.now)
-        passes_on = any(message.stage in stages for stages in UPSTREAM.values())
-        self._commit(state, step, message.at if passes_on else None)
+        self._commit(state, step, message)
         return step
 
     def run(self) -> None:
@@ -216,7 +215,7 @@ class Driver:
             heapq.heappush(self._timers, timer)
         return found
 
-    def _commit(self, state: MemoryState, step: Step, at: datetime | None = None) -> None:
+    def _commit(self, state: MemoryState, step: Step, cause: Message | None = None) -> None:
         stage, number, _ = state.task
         for key, change in step.changes.items():
             if change is None:
@@ -227,12 +226,12 @@ class Driver:
                 timer = _SetTimer(change.due, stage, number, key, change.real_time)
                 heapq.heappush(self._timers, timer)
         for record in step.records:
-            self._write(record, at or self.now)
+            self._write(record, cause)
         for job in step.jobs:
             self._job_tasks[job.effect.dedup_key] = number
             self.jobs.append(job)
 
-    def _write(self, record: Record, at: datetime) -> None:
+    def _write(self, record: Record, cause: Message | None = None) -> None:
         event, partition = record.event, record.partition
         if event is not None:
             value, headers = self._codec.encode(event, record.topic)
@@ -247,6 +246,8 @@ class Driver:
             self.questions.append(event)
         elif event is not None:
             for reader in _readers(record.topic):
+                passed_on = cause and cause.stage in UPSTREAM.get(reader, ()) and cause.at
+                at = passed_on or self.now
                 self.pending.append(Message(reader, partition, event, record.topic, at))
 
 
