@@ -11,7 +11,7 @@ from confluent_kafka import Consumer
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 from typer.testing import CliRunner
 
-from tests.support.pipeline import SUPPORT, pipeline, refund  # noqa: F401 (a fixture)
+from tests.support.pipeline import pipeline, refund  # noqa: F401 (a fixture)
 from tests.support.topics import recreate
 from tests.upgrade.released import CAPTURED_AT, RECORDS, Released
 from tidegate.cli import audit, check, topics
@@ -66,14 +66,14 @@ def test_todays_workers_carry_on_from_what_the_release_stored(desk, shop):
     assert desk.final("unread").calls[0].output["status"] == "delivered"
     desk.first("outbox", request_id="approved")
 
-    # Its dedup keys and totals. A limit's window is ten years at most, unless its call is open.
-    desk.send(refund("done", 6000, "1842"), refund("past-open", 3001, "1846"))
-    desk.send(refund("past-settled", 4001, "1842"))
-    assert desk.first("results", request_id="done", status="duplicate").original.final
-    totals = ["past-open", "past-settled"]
-    if datetime.now(UTC) > CAPTURED_AT + timedelta(days=3649):
-        desk.command("cancel", SUPPORT, request_id=totals.pop())
-        assert desk.final("past-settled").status == "cancelled"
+    # Its totals and dedup keys. An open call always counts, and an ended one for ten years at most.
+    totals = ["past-open"]
+    desk.send(refund("past-open", 3001, "1846"))
+    if datetime.now(UTC) < CAPTURED_AT + timedelta(days=3649):
+        totals.append("past-settled")
+        desk.send(refund("past-settled", 4001, "1842"), refund("done", 6000, "1842"))
+        repeat = desk.first("results", request_id="done", status="duplicate")
+        assert repeat.original.status == "completed"
     for name in totals:
         assert [rule.id for rule in desk.pending(name).rules] == ["large-refunds"]
         assert desk.command("reject", approval_id=desk.pending(name).approval_id).accepted
@@ -104,9 +104,8 @@ def test_todays_workers_carry_on_from_what_the_release_stored(desk, shop):
     finals = sorted((r["request_id"], r["status"]) for r in seen["results"] if r["final"])
     completed = ["done", "held", "approved", "review", "unknown", "queued"]
     completed += ["asked", "admitted", "unread"]
-    assert [final for final in finals if final[0] != "past-settled"] == sorted(
-        [("past-open", "rejected"), *((name, "completed") for name in completed)]
-    )
+    expected = dict.fromkeys(completed, "completed") | dict.fromkeys(totals, "rejected")
+    assert finals == sorted(expected.items())
     assert desk.settled("dead-letters") == []
 
     verified = run(audit, desk, "verify", "--json")

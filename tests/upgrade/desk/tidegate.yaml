@@ -1,5 +1,7 @@
 # The desk that the capture ran under. It stays as release 0.1.0 reads it.
 
+timing: {dedup_window: 3650d}
+
 routing:
   options:
     lookup: It asks where one order is.
