@@ -172,7 +172,9 @@ async def test_a_full_backlog_does_not_cost_the_worker_its_place_in_the_group(
     monkeypatch.setattr(faust, "_BUFFERED_RECORDS", 4)
     monkeypatch.setattr(faust, "_STALL_SECONDS", 0)  # That leaves the session's 6 s.
     texts = [f"slow {n}" for n in range(40)]
-    wire.send(*texts)
+    # Faust goes on fetching while any partition has room.
+    for partition in range(PARTITIONS):
+        wire.send(*texts[partition::PARTITIONS], partition=partition)
     async with hosted(wire.settings(), chat := GatedChat()):
         await until(lambda: len(chat.asked) == 8)
         await asyncio.sleep(8)
