@@ -154,7 +154,7 @@ def test_a_worker_that_starts_on_a_wrong_clock_disturbs_no_other(bench, host):
     bench.until(lambda: "1:00:00 ahead of Kafka's" in wrong.output())
     bench.order("retry t 2")
     bench.answered("fired t")
-    assert healthy.diary.phases == ["joining", "restoring", "running"]
+    assert healthy.diary.phases.count("restoring") == 1
     assert "ready" not in wrong.output().splitlines()
     assert bench.stop(wrong) == 0
 

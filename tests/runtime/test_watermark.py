@@ -1,6 +1,8 @@
 """Timers that wait until a task has read all that reached Kafka before they were due."""
 
 import time
+from contextlib import closing
+from datetime import UTC, datetime
 
 from confluent_kafka import Producer
 
@@ -11,8 +13,10 @@ from tidegate.core.intake import Intake
 from tidegate.events.admitted import AdmittedRequest
 from tidegate.events.calls import Recall
 from tidegate.events.codec import Codec
+from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.connection import Connection
 from tidegate.runtime.loop import CommitLoop
+from tidegate.runtime.watermark import Watermarks
 
 
 class Listening(Toy):
@@ -98,6 +102,20 @@ def test_input_that_retention_took_unread_holds_no_timer(bench):
     bench.run()
     bench.order("remind t 0")
     bench.answered("fired t")
+
+
+def test_the_dispatchers_watermark_waits_for_intake_and_then_the_router(bench):
+    bench.send(request("count a"))
+    cluster = Cluster(bench.settings)
+    with closing(Watermarks(cluster, "dispatcher", 1, lambda: datetime.now(UTC))) as watermarks:
+        watermarks._wanted.set()
+        bench.until(lambda: "The intake stage" in (watermarks._obstacle or ""))
+        run_intake(bench)
+        bench.until(lambda: "The router stage" in (watermarks._obstacle or ""))
+        bench.run(Listening())
+        survey = bench.until(lambda: watermarks._latest)
+    bench.answered("a=1")
+    assert survey.ends["controls", 0] > bench.records("controls")[-1].offset
 
 
 def test_no_survey_is_taken_while_no_timer_waits(bench):

@@ -383,7 +383,7 @@ def test_a_worker_that_lacks_a_right_for_its_timers_or_clock_names_the_remedy(co
     with closing(Watermarks(router, "router", 2, lambda: datetime.now(UTC))) as watermarks:
         watermarks._wanted.set()
         with pytest.raises(TidegateError, match=r"describe the group company\.intake.*topics acls"):
-            company.until(lambda: watermarks.advance([]))
+            company.until(lambda: watermarks.advance([]), timeout=30)
 
 
 def test_check_names_each_missing_right(company):

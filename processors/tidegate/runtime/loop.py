@@ -20,6 +20,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from tidegate._support.backoff import backoff_seconds
 from tidegate.core.stage import Stage, Timer, UnavailableError
+from tidegate.core.timers import UPSTREAM
 from tidegate.events.codec import Codec
 from tidegate.kafka.cluster import ClusterError
 from tidegate.runtime.batch import MOST_INPUTS, MOST_TIMERS, Batch
@@ -46,8 +47,8 @@ _INPUT_SECONDS = 0.2
 _INPUT_SECONDS_BESIDE_JOBS = 0.03
 _SAMPLE_SECONDS = 1
 _CATCH_UP_SECONDS = 5
-# The router's watermark waits for intake's positions.
-_INTAKE_CATCH_UP_SECONDS = 0.3
+# For a stage whose positions another's watermark waits for.
+_UPSTREAM_CATCH_UP_SECONDS = 0.5
 _FIRST_BACKOFF, _LAST_BACKOFF = 0.1, 5.0
 
 
@@ -203,8 +204,8 @@ class CommitLoop:
             self._enter("waiting")
         # Retention can remove a transaction's marker, so a position left on one falls out of range.
         if self._stop_by or time.monotonic() > self._catch_up_at:
-            is_intake = self.stage.name == "intake"
-            seconds = _INTAKE_CATCH_UP_SECONDS if is_intake else _CATCH_UP_SECONDS
+            is_upstream = any(self.stage.name in stages for stages in UPSTREAM.values())
+            seconds = _UPSTREAM_CATCH_UP_SECONDS if is_upstream else _CATCH_UP_SECONDS
             self._catch_up_at = time.monotonic() + seconds
             batch.tasks.update(task for task in self.tasks.values() if task.moved)
         return batch

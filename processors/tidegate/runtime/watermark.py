@@ -3,8 +3,8 @@
 A *survey* ties a time to offsets. It is taken in this order:
 
 1. Note Kafka's time.
-2. Take the ends of the upstream stages' inputs, and wait until their groups have committed them.
-   All that they make of those records is then in this stage's inputs.
+2. For each upstream stage in turn, take the ends of its inputs, and wait until its group has
+   committed them. All that it makes of those records is then in the next stage's inputs.
 3. Take the ends of this stage's inputs. They include open transactions, which may yet commit.
 
 A task that has read to those ends has read everything that reached Kafka before that time. Surveys
@@ -133,12 +133,16 @@ class Watermarks:
     def _still_unread(self, stage: str, onlooker: Consumer, ends: Offsets) -> Offsets:
         topics = self._cluster.topics
         asked = [TopicPartition(topics.name(topic), number) for topic, number in ends]
-        onlooker.poll(0)  # It renews an OAuth token, if there is one.
         try:
             answers = onlooker.committed(asked, timeout=_ASK_SECONDS)
             error = next((each.error for each in answers if each.error), None)
         except KafkaException as failure:
             error = failure.args[0]
+        # Polling renews an OAuth token. It also tells of a missing right, where the call above
+        # only times out.
+        while (notice := onlooker.poll(0)) is not None:
+            if (told := notice.error()) and told.code() in DENIED:
+                error = told
         if error is not None:
             explained = self._cluster.explain(error, f"describe the group {topics.group(stage)}")
             raise explained if error.code() in DENIED else ClusterError(str(explained))
@@ -153,7 +157,7 @@ class Watermarks:
 
     def _onlooker(self, stage: str) -> Consumer:
         """It asks for the group's offsets and never joins. `Cluster.committed` says why."""
-        return Consumer(
+        onlooker = Consumer(
             self._cluster.connection.confluent()
             | {
                 "group.id": self._cluster.topics.group(stage),
@@ -163,3 +167,5 @@ class Watermarks:
                 "log_level": 2,
             }
         )
+        onlooker.poll(0)  # It fetches an OAuth token, if one is needed.
+        return onlooker
