@@ -118,6 +118,24 @@ def test_the_dispatchers_watermark_waits_for_intake_and_then_the_router(bench):
     assert survey.ends["controls", 0] > bench.records("controls")[-1].offset
 
 
+def test_the_gateway_fires_all_overdue_real_time_timers_before_its_backlog(bench, monkeypatch):
+    class Gateway(Toy):
+        name = "gateway"
+
+        def step(self, state, event, now):
+            step = super().step(state, event, now)
+            step.records.clear()
+            return step
+
+    # One timer a turn, and then what input there is.
+    monkeypatch.setattr("tidegate.runtime.loop.MOST_TIMERS", 1)
+    monkeypatch.setattr("tidegate.runtime.loop.MOST_INPUTS", 29)
+    bench.order(*(f"retry t{n} 0" for n in range(30)), "count a", topic="tool-calls")
+    diary = bench.run(Gateway()).diary
+    bench.until(lambda: len(diary.steps) == 62)
+    assert diary.steps[-1].event == Recall(dedup_key="count a")
+
+
 def test_no_survey_is_taken_while_no_timer_waits(bench):
     worker = bench.run()
     bench.order("remind t 3600", "retry u 0.5")

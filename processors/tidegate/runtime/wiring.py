@@ -135,7 +135,14 @@ def _run_stage(
     _spare_the_collector()
     monitor.read_lag = group_lag(lambda: Cluster(settings, name), name)
     uvloop.run(
-        host(settings, worker, ready=ready, on_answer=monitor.on_answer, on_beat=monitor.on_beat)
+        host(
+            settings,
+            worker,
+            ready=ready,
+            on_answer=monitor.on_answer,
+            on_beat=monitor.on_beat,
+            on_phase=lambda phase: monitor.changed(phase, ()),
+        )
     )
 
 
