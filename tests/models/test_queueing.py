@@ -189,3 +189,22 @@ def test_a_providers_retries_count_among_the_stages_attempts(retries):
     provider.retries = retries
     [got] = answers(build_decision_worker(desk(DEFAULTS), decider=provider), [route_question()])
     assert (got.failure.code, got.usage.decision_calls) == ("model_unavailable", 6)
+
+
+@pytest.mark.parametrize("stage", ["draft", "decision"])
+def test_one_requests_short_deadline_takes_no_slot_from_the_others(stage):
+    server = Server(at_once=300, seconds=2)
+    if stage == "draft":
+        worker, make = build_draft_worker(desk(), chat=Chat(server=server)), draft_question
+    else:
+        worker, make = build_decision_worker(desk(), decider=Router(server)), route_question
+
+    async def run():
+        async with worker:
+            hurried = await worker.answer(make(seconds=1))
+            await asyncio.sleep(2)
+            await asyncio.gather(*(worker.answer(make(str(n))) for n in range(8)))
+            return hurried
+
+    with asyncio.Runner(loop_factory=SkippingLoop) as runner:
+        assert (runner.run(run()).failure.code, server.peak) == ("model_timeout", 8)

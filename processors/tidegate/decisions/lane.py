@@ -39,11 +39,13 @@ class Tally:
     """What one request has gathered so far.
 
     A model stage's request has a `ticket`. It waits its turn for a slot with its deadline held,
-    where any other request's deadline runs on.
+    where any other request's deadline runs on. `is_hurried`: its requester's deadline leaves it
+    less than the usual time.
     """
 
     ticket: Ticket | None = None
     most_retries: float = math.inf
+    is_hurried: bool = False
     results: dict[str, Answer | Failure] = field(default_factory=dict)
     calls: list[Call] = field(default_factory=list)
     unknown_answers: int = 0
@@ -155,7 +157,7 @@ class Lane:
                 failed = _as_provider_error(error)
                 failure = failed.failure.kind
                 if tally.ticket:
-                    note_overload(self.slots, failed, began)
+                    note_overload(self.slots, failed, began, is_hurried=tally.is_hurried)
                 raise failed from None
             finally:
                 call = Call(
@@ -235,11 +237,15 @@ def is_rate_limit(error: ProviderError) -> bool:
     return error.transient and error.failure.kind == FailureKind.CAPACITY
 
 
-def note_overload(slots: Slots, error: ProviderError, began: float) -> None:
-    """Shrink the slots, if fewer calls at once might have prevented this error."""
+def note_overload(slots: Slots, error: ProviderError, began: float, *, is_hurried: bool) -> None:
+    """Shrink the slots, if fewer calls at once might have prevented this error.
+
+    A call that its requester's deadline cut short says nothing about the model. Otherwise one
+    impatient requester could slow every tenant.
+    """
     if is_rate_limit(error):
         slots.rate_limited(began)
-    elif error.failure.kind == FailureKind.TIMEOUT:
+    elif error.failure.kind == FailureKind.TIMEOUT and not is_hurried:
         slots.timed_out(began)
 
 

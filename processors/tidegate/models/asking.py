@@ -32,7 +32,8 @@ class Asker:
         retries, most_retries = Retries(context), context.outage.attempts - 1
         while questions:
             context.afford()
-            tally, most_retries = Tally(context.ticket, most_retries), 0
+            tally = Tally(context.ticket, most_retries, context.is_hurried(self._timeout))
+            most_retries = 0
             timeout = max(0.001, min(self._timeout, context.seconds_left))
             try:
                 response = await self.decider.decide_in_turn(input, questions, timeout, tally)

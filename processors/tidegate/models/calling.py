@@ -74,6 +74,7 @@ class Caller:
     ) -> ChatReply:
         model, left, loop = self.model, context.seconds_left, asyncio.get_running_loop()
         began, seconds = loop.time(), min(left, model.timeout or left)
+        is_hurried = context.is_hurried(model.timeout)
         reply, failure = ChatReply(), None
         with tracer.start_as_current_span(
             f"{names.OPERATION_CHAT} {model.model or model.name}",
@@ -88,7 +89,7 @@ class Caller:
                 return reply
             except ProviderError as error:
                 failure = error.failure.kind
-                note_overload(self.slots, error, began)
+                note_overload(self.slots, error, began, is_hurried=is_hurried)
                 raise
             finally:
                 call = Call(

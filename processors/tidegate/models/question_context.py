@@ -74,11 +74,19 @@ class QuestionContext:
 
     @property
     def seconds_left(self) -> float:
-        return min(self._work_until - self.ticket.now(), self.seconds_to_answer)
+        return min(self._seconds_to_work, self.seconds_to_answer)
 
     @property
     def seconds_to_answer(self) -> float:
         return self._answer_by - _now()
+
+    def is_hurried(self, timeout: float | None) -> bool:
+        """Whether `answer_by` would end a call with this timeout before any other limit did."""
+        return self.seconds_to_answer < min(timeout or self.timeout, self._seconds_to_work)
+
+    @property
+    def _seconds_to_work(self) -> float:
+        return self._work_until - self.ticket.now()
 
     @asynccontextmanager
     async def time_limit(self) -> AsyncIterator[None]:
