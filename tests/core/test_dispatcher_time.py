@@ -186,6 +186,18 @@ class TestTidegateIsDown:
         play(world, "succeeded", seconds=1)
         assert world.result("r0").status == ("cancelled" if unread == "recall" else "completed")
 
+    def test_a_cancel_that_intake_has_yet_to_read_comes_before_a_late_retry(self):
+        world = desk()
+        writes(world, 1)
+        play(world, "unsent", minutes=5)
+        world.post("commands", type="cancel", principal=AGENT, request_id="r0", command_id="c")
+        world.now += timedelta(minutes=7)
+        assert play(world, "succeeded", minutes=1) == []
+        assert (world.command_result("c").accepted, world.result("r0").status) == (
+            True,
+            "cancelled",
+        )
+
     def test_a_recall_before_the_deadline_still_cancels(self):
         world = desk()
         writes(world, 1, deadline=START + timedelta(minutes=10))

@@ -5,7 +5,7 @@ Kafka fences a paused worker's commits, not its calls. So every attempt commits 
 
 Only the timers that forget a key wait for the watermark. The others run in real time, but one that
 fires late has been through an outage, and a recall, pause or resolution may wait unread. It is set
-again to fire once the task has read all that came before.
+again to fire once all that reached Kafka before then has been read.
 """
 
 from datetime import datetime
