@@ -21,6 +21,8 @@ TOOLS = {
 }
 ALL, PAYING = "action, resource", 'action == Action::"pay", resource'
 APPROVING = 'action == Action::"command:approve", resource'
+CANCELLING = 'action == Action::"command:cancel", resource'
+FLAGS = "context.args has flags && context.args.flags"
 LARGE = "context.args has amount && context.args.amount > 100"
 HAS_ARGS = "context has args && context.args"
 
@@ -64,6 +66,13 @@ HAS_ARGS = "context has args && context.args"
         (ALL, 'resource == Desk::"main"', 'no Desk::"main"'),
         ('action in Action::"writes", resource', "true", 'no Action::"writes"'),
         (PAYING, 'action == Action::"ship"', "never matches"),
+        (APPROVING, 'resource == Tool::"pay" && context.own == true', "never matches"),
+        (APPROVING, 'context.kind == "review"', "can never be for command:approve"),
+        (CANCELLING, 'context.tool == "pay"', "can never be for command:cancel"),
+        (CANCELLING, 'context.kind == "tool_call"', "can never be for command:cancel"),
+        ('action == Action::"command:review", resource', 'context.tool == "pay"', "can never be"),
+        (PAYING, f'{FLAGS}.containsAll(["rush", "rsh"])', '"rsh"'),
+        (PAYING, f'{FLAGS} == ["rush", "rsh"]', '"rsh"'),
         (ALL, f"{HAS_ARGS} has boxes && context.args has card", "never matches"),
     ],
 )
@@ -105,6 +114,8 @@ def test_a_rule_needs_its_names_only_in_the_tools_that_it_reaches(scope, conditi
         "false",
         "context has totals.daily && context.totals.daily > 5",
         'context has kind && context.kind == "review"',
+        'context has tool && context.tool == "pay"',
+        f'{HAS_ARGS} has flags && ["rush", "slow"].containsAll(context.args.flags)',
         "principal.attributes has level && principal.attributes.level < 2",
         f'{HAS_ARGS} has currency && ["USD", "GBP"].contains(context.args.currency)',
         f'{HAS_ARGS} has currency && context.args.currency like "U*"',

@@ -53,14 +53,22 @@ def survey(rule: Node, vocabulary: Vocabulary) -> Survey:
             if action in vocabulary.tools:
                 reads[action] = walk.reads
     problem = _unknown_entity(rule, vocabulary) or first_problem(uses)
-    # A rule may be switched off by hand, or wait for the desk's first tool or first write.
-    idle = not vocabulary.tools or any(
-        isinstance(node.get("Value"), bool) or node.get("attr") == "read_only"
-        for node in nodes(rule["conditions"])
-    )
-    if not (problem or may_match or idle):
+    if not (problem or may_match or _may_be_idle(rule, vocabulary)):
         problem = "no tool or command fits both its scope and its conditions, so it never matches"
     return Survey(problem, reads)
+
+
+def _may_be_idle(rule: Node, vocabulary: Vocabulary) -> bool:
+    """A rule may be switched off by hand, or wait for the desk's first tool or first write."""
+    parts = list(nodes(rule["conditions"]))
+    comparisons = [node[sign] for node in parts for sign in ("==", "!=") if sign in node]
+    # The `true` of `context.own == true` is no switch.
+    compared = {id(side) for comparison in comparisons for side in comparison.values()}
+    return not vocabulary.tools or any(
+        (isinstance(node.get("Value"), bool) and id(node) not in compared)
+        or node.get("attr") == "read_only"
+        for node in parts
+    )
 
 
 def may_cover(rule: Node, action: str) -> bool:
@@ -206,13 +214,18 @@ class _Walk:
             for one, other in ((left, right), (right, left)):
                 literals = _members(other)
                 if all(type(each) in (str, int) for each in literals):
+                    needs_all = operator in ("==", "!=") or (
+                        operator == "containsAll" and one is left
+                    )
                     for place in _listed(one):
-                        self._compare_with(id(body), place, literals)
+                        self._compare_with(id(body), place, literals, needs_all=needs_all)
 
-    def _compare_with(self, node: int, place: Place, literals: Meanings) -> None:
+    def _compare_with(
+        self, node: int, place: Place, literals: Meanings, *, needs_all: bool
+    ) -> None:
         values = place.shape.values or frozenset()
-        # A list may well name more than one tool's enum has. Tidegate's own lists are whole.
-        enough = place.path[:2] == _ARGUMENTS and not values.isdisjoint(literals)
+        # A list of choices may name more than one tool's enum has. Tidegate's own lists are whole.
+        enough = not needs_all and place.path[:2] == _ARGUMENTS and not values.isdisjoint(literals)
         for each in literals:
             self.uses.append(
                 Use(node, self._action, "value", place, each, enough or each in values)

@@ -7,11 +7,12 @@ from tidegate.core.desk import AttributeType
 from tidegate.core.policy.arguments import Arguments
 from tidegate.core.policy.bundle import Bundle
 from tidegate.core.policy.shapes import BOOLEAN, LONG, STRING, Shape, one_of, record
-from tidegate.events.approvals import CommandType, Kind
+from tidegate.events.approvals import COMMANDS_TAKEN, CommandType
 from tidegate.events.base import Origin
 
 # `view` is asked by the console, about what a person may see.
 COMMAND_ACTIONS = (*get_args(CommandType), "view")
+_ABOUT_NO_TOOL = ("cancel", "review")
 
 _STRINGS = Shape("Set", element=STRING)
 _ATTRIBUTE_TYPES: dict[AttributeType, Shape] = {
@@ -26,6 +27,13 @@ def has_type(value: Any, kind: AttributeType) -> bool:
     if kind == "strings":
         return isinstance(value, list) and all(isinstance(item, str) for item in value)
     return type(value) is {"string": str, "integer": int, "boolean": bool}[kind]
+
+
+def _command_context(command: str, bundle: Bundle) -> Shape:
+    """Only the values that this command can have, so a rule that awaits another is refused."""
+    kinds = [kind for kind, taken in COMMANDS_TAKEN.items() if command in (*taken, "view")]
+    tools = [] if command in _ABOUT_NO_TOOL else bundle.tools
+    return record({"kind": one_of(["", *kinds]), "tool": one_of(["", *tools]), "own": BOOLEAN})
 
 
 class Vocabulary:
@@ -55,9 +63,9 @@ class Vocabulary:
             )
             for name, tool in bundle.tools.items()
         }
-        kinds, tools = one_of(["", *get_args(Kind)]), one_of(["", *bundle.tools])
-        command = record({"kind": kinds, "tool": tools, "own": BOOLEAN})
-        self.contexts |= {f"command:{name}": command for name in COMMAND_ACTIONS}
+        self.contexts |= {
+            f"command:{name}": _command_context(name, bundle) for name in COMMAND_ACTIONS
+        }
         self.cedar_schema = json.dumps({"": self._namespace()})
 
     def resource(self, action: str) -> dict[str, str]:
