@@ -139,3 +139,18 @@ def test_a_reply_stands_if_it_was_ready_before_the_deadline(world, seconds, stat
     world.start("router")
     world.run()
     assert world.result().status == status
+
+
+@pytest.mark.parametrize(
+    ("trouble", "code"),
+    [(the_next_call_is_rejected, "rejected"), (the_next_approval_expires, "approval_expired")],
+)
+def test_a_draft_that_goes_on_is_told_why_a_held_call_did_not_run(trouble, code):
+    trouble(world := written())
+    world.decide("review", SUPERVISOR, route="draft")
+    assert world.questions[0].rounds[-1][0].reason.code == code
+
+
+def test_a_draft_that_the_deadline_cuts_short_is_not_reported_as_free(world):
+    drafting(world, deadline=START + timedelta(minutes=1)).wait(minutes=1)
+    assert (ending(world), world.result().usage.cost_usd) == (("expired", "deadline_passed"), None)

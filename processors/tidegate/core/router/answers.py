@@ -11,6 +11,7 @@ from tidegate.core.router.routing import choose_route, recorded
 from tidegate.core.router.states import AtGateway, AwaitingModel, AwaitingReview, Final
 from tidegate.events.base import Reason
 from tidegate.events.models import Answer, DraftAnswer, RouteAnswer
+from tidegate.events.requests import Usage
 
 _ANSWERS = {"decision": RouteAnswer, "draft": DraftAnswer}
 
@@ -34,6 +35,9 @@ def on_answer(
 
 def on_silence(case: Case, state: AwaitingModel) -> AwaitingReview | Final:
     case.past.abandoned.append(state.question_hash)
+    if case.is_late:
+        # The result goes out now, and a worker may be in the middle of a call that is paid for.
+        case.request.usage += Usage(cost_usd=None)
     message = f"No worker of the {state.stage} stage answered in time."
     return waits.to_review(case, Reason(code="model_timeout", message=message))
 

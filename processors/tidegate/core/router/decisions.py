@@ -19,7 +19,7 @@ from tidegate.core.router.states import (
 from tidegate.events.approvals import Approval
 from tidegate.events.base import Reason
 from tidegate.events.calls import Resolution
-from tidegate.events.requests import Operation
+from tidegate.events.requests import FinalStatus, Operation
 
 _REJECTED = Reason(code="rejected", message="A person rejected the request.")
 _ALREADY_RAN = Reason(code="already_ran", message="This request has made that very call already.")
@@ -35,12 +35,19 @@ def reject_call(
     calls.withdraw(case, state.call)
     waits.close(case, state.approval, "rejected", sent)
     replies.accept(case, sent)
-    return waits.give_up(case, "rejected", _REJECTED)
+    return _drop_call(case, "rejected", _REJECTED)
 
 
 def expire_call(case: Case, state: AwaitingApproval) -> AwaitingReview | Final:
     calls.withdraw(case, state.call)
-    return waits.give_up(case, "expired", _expire(case, state.approval))
+    return _drop_call(case, "expired", _expire(case, state.approval))
+
+
+def _drop_call(case: Case, status: FinalStatus, reason: Reason) -> AwaitingReview | Final:
+    if case.writes_that_ran:
+        # The request goes on, and no later result or draft may take the call for one that waits.
+        calls.note(case, reason=reason)
+    return waits.give_up(case, status, reason)
 
 
 def reject_review(case: Case, state: AwaitingReview, sent: AuthenticatedCommand) -> Final:
