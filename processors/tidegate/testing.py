@@ -22,6 +22,7 @@ from tidegate.chat import ChatModel, ChatReply, Message, ToolRequest
 from tidegate.client import payloads
 from tidegate.core.desk.tools import Tool
 from tidegate.core.memory import Driver
+from tidegate.core.topology import topology
 from tidegate.decisions import Decider, Provider
 from tidegate.errors import InputError
 from tidegate.events import Approval, Command, CommandResult, Effect, Envelope, Result
@@ -217,6 +218,12 @@ class AsyncPipeline:
 
     def events(self, topic: str) -> list[Any]:
         """All that was written to a topic, named without its prefix."""
+        tools = self._settings.tools
+        known = [name for name in topology().topics if not name.startswith("effects.")]
+        known += [f"effects.{name}" for name in tools if tools[name].adapter.kind == "event"]
+        # An empty list would let a test that expects no events pass on a typing error.
+        if topic not in known:
+            raise InputError(f"There is no topic {topic!r}. Use one of: {', '.join(known)}.")
         return list(self._driver.events(topic))
 
     def _now(self) -> datetime:

@@ -202,3 +202,9 @@ def test_an_output_that_the_runner_drops_is_reported():
     with Pipeline(EXAMPLE_DESK, tools={"refund_order": lambda _: "x" * 70_000}) as pipeline:
         (call,) = pipeline.request(envelope(operation=refund(100))).calls
     assert (call.outcome, call.output, call.reason.code) == ("succeeded", None, "output_dropped")
+
+
+@pytest.mark.parametrize("topic", ["result", "effects.refnud", "effects.refund_order"])
+def test_a_topic_that_the_desk_lacks_is_refused(topic):
+    with Pipeline(EXAMPLE_DESK) as pipeline, pytest.raises(InputError, match="no topic"):
+        pipeline.events(topic)
