@@ -127,7 +127,8 @@ class Clock:
         answers: list[tuple[KafkaError | None, Message, float]] = []
         asked = time.monotonic()
         producer.produce(
-            self._topic, on_delivery=lambda *answer: answers.append((*answer, time.monotonic()))
+            self._topic,
+            on_delivery=lambda error, sent: answers.append((error, sent, time.monotonic())),
         )
         while not answers:
             if self._closed.is_set():
