@@ -12,6 +12,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from tests.support.pipeline import operation, refund
 from tests.support.topics import alter
 from tidegate.events.audit import read_entry
+from tidegate.events.calls import Report
 from tidegate.kafka.cluster import Cluster
 from tidegate.runtime.clock import Reading
 from tidegate.runtime.commit import Commit
@@ -140,6 +141,12 @@ def test_a_jump_in_mid_turn_starts_no_job_under_the_wrong_time(bench, leads, poi
     bench.answered("a=1")
     bench.until(lambda: worker.runner.started == started)
     assert bench.all_answers().count("call job") == 1
+
+    def reported():
+        return [each.event.status for each in worker.diary.steps if type(each.event) is Report]
+
+    bench.until(reported)
+    assert reported() == ["succeeded" if started else "unsent"]
 
 
 def test_a_clock_topic_that_cannot_tell_the_time_stops_the_worker_with_the_remedy(bench):

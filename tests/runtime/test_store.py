@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tidegate.core.migration.gateway import ages_a_total
 from tidegate.core.stage import Change, Task
 from tidegate.runtime.changelog import pack, stamp
 from tidegate.runtime.folder import StateFolder
@@ -140,3 +141,20 @@ def test_a_crash_after_loading_keeps_the_state_that_a_later_checkpoint_covers(st
     assert crashed.checkpoint(0).offset == 2
     assert (state_of(crashed).get("loaded"), state_of(crashed).get("saved")) == (b"1", b"2")
     crashed.close()
+
+
+def test_totals_that_format_1_stored_age_without_waiting_for_the_watermark(store):
+    counted = b'{"reservations": [{"ends_at": "2030-01-01T12:00:01Z"}]}'
+    values = {
+        b"call:aged": pack(counted, at(1)),
+        b"call:counted": pack(counted, at(3)),
+        b"call:kept": pack(b'{"reservations": []}', at(1)),
+    }
+    store.load(0, values, MARK)
+    state = state_of(store)
+    state.mark_real_time(at(2), ages_a_total)
+    assert state.due(at(2), at(0), 10) == ["call:aged"]
+    assert state.get("call:aged") == counted
+    state.write({"call:aged": None})
+    state.save(MARK)
+    assert state.due(at(4), at(4), 10) == ["call:kept", "call:counted"]

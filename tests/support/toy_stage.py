@@ -58,7 +58,8 @@ class Toy:
             due = step.now + timedelta(seconds=float(argument))
             step.write(key, b"", due, real_time=verb == "retry")
         elif verb == "call":
-            step.jobs.append(Job.model_construct(effect=Effect.model_construct(dedup_key=key)))
+            effect = Effect.model_construct(dedup_key=key)
+            step.jobs.append(Job.model_construct(effect=effect, action="send", attempt=1))
         elif verb == "time":
             return f"time {step.now.isoformat()}"
         return f"{verb} {key}"

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import uvloop
 
+from tidegate.core.dispatcher.delivery import NEVER_STARTED
 from tidegate.events.calls import Job, Report
 
 _CLOSE_SECONDS = 5
@@ -37,6 +38,18 @@ class Jobs:
         if jobs:
             self.running += len(jobs)
             self._loop.call_soon_threadsafe(self._spawn, jobs)
+
+    def report_unstarted(self, jobs: list[tuple[int, Job]]) -> None:
+        """With no report they would count as interrupted, and could end as unknown outcomes."""
+        for number, job in jobs:
+            report = Report(
+                dedup_key=job.effect.dedup_key,
+                action=job.action,
+                attempt=job.attempt,
+                status="unsent",
+                error=NEVER_STARTED,
+            )
+            self.reports.append((number, report))
 
     def collect(self, held: Collection[int]) -> list[tuple[int, Report]]:
         """The reports for the tasks in `held`. A task's new owner sees its jobs as interrupted."""

@@ -19,6 +19,7 @@ from contextlib import ExitStack
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from tidegate._support.backoff import backoff_seconds
+from tidegate.core.migration.gateway import ages_a_total
 from tidegate.core.stage import Stage, Timer, UnavailableError
 from tidegate.core.timers import UPSTREAM
 from tidegate.events.codec import Codec
@@ -222,10 +223,11 @@ class CommitLoop:
         self._committed_at = time.monotonic()
         del self.jobs.reports[: batch.reports]
         try:
-            # A job holds its `send_by` against the wall clock. One that is not started here counts
-            # as interrupted.
-            worker.clock.now()
+            worker.clock.now()  # A job holds its `send_by` against the wall clock.
             self.start_jobs(batch)
+        except UntrustedClockError:
+            self.jobs.report_unstarted(batch.jobs)
+            raise
         finally:
             self._observer.committed(batch.steps)
 
@@ -250,6 +252,8 @@ class CommitLoop:
     def _adopt(self, batch: Batch, task: HeldTask) -> None:
         if is_ahead(task, batch.began_at, self.settings.kafka.clock_tolerance):
             batch.add(task, set_back(task, batch.began_at))
+        if self.stage.name == "gateway":
+            task.state.mark_real_time(batch.began_at, ages_a_total)
         batch.take(task, None)
 
     def _take_reports(self, batch: Batch) -> None:

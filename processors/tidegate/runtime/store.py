@@ -11,7 +11,7 @@ the task's number, then:
 
 import logging
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -204,6 +204,17 @@ class TaskState:
             for key, value in index.after(moment):
                 change = Change(value[BODY], time_of(value[DUE]), index is self._real_time)
                 yield key.decode(), change
+
+    def mark_real_time(self, now: datetime, is_real_time: Callable[[str, bytes], bool]) -> None:
+        """Mark overdue timers that format 1 could not. Only the copy changes, until they fire."""
+        for key, value in self._waiting.before(now):
+            if is_real_time(key.decode(), value[BODY]):
+                batch = WriteBatch(raw_mode=True)
+                batch.put(self._values + key, REAL_TIME_FORMAT + value[DUE] + value[BODY])
+                batch.put(self._real_time.entry(value[DUE], key), b"")
+                self._db.write(batch)
+                self._read.pop(key, None)
+                self._real_time.next_due = min(self._real_time.next_due, value[DUE])
 
     @property
     def awaits_watermark(self) -> bool:

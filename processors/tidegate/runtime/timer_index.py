@@ -65,7 +65,13 @@ class TimerIndex:
 
     def after(self, moment: datetime) -> Iterator[tuple[bytes, bytes]]:
         """Each key whose timer is due after `moment`, with its value."""
-        for due, key in self._from(stamp(moment), _NEVER):
+        return self._live(stamp(moment), _NEVER)
+
+    def before(self, moment: datetime) -> Iterator[tuple[bytes, bytes]]:
+        return self._live(NO_DUE, stamp(moment))
+
+    def _live(self, first: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
+        for due, key in self._from(first, end):
             if (value := self._value(due, key)) is not None:
                 yield key, value
 
