@@ -422,6 +422,12 @@ components:
             - 'null'
             - string
             default: null
+          - name: arguments
+            type:
+            - 'null'
+            - string
+            default: null
+            doc: JSON text
           namespace: tidegate
     Result:
       name: Result
@@ -554,6 +560,12 @@ components:
                   - 'null'
                   - Reason
                   default: null
+                - name: amended_from
+                  type:
+                  - 'null'
+                  - string
+                  default: null
+                  doc: JSON text
             default: []
           - name: usage
             type:
@@ -756,6 +768,9 @@ components:
                 - name: self_approval
                   type: boolean
                   default: false
+                - name: approvals
+                  type: long
+                  default: 1
             default: []
           - name: roles
             type:
@@ -824,6 +839,104 @@ components:
             - string
             default: null
           - name: trace_id
+            type:
+            - 'null'
+            - string
+            default: null
+          - name: facts
+            type: string
+            default: '{}'
+            doc: JSON text
+          - name: totals
+            type:
+              type: map
+              values: long
+            default: {}
+          - name: approved_by
+            type:
+              type: array
+              items: string
+            default: []
+          - name: amendable
+            type:
+              type: map
+              values: string
+            default: {}
+          - name: amended_to
+            type:
+            - 'null'
+            - string
+            default: null
+            doc: JSON text
+          - name: amended_from
+            type:
+            - 'null'
+            - string
+            default: null
+            doc: JSON text
+          - name: calls
+            type:
+              type: array
+              items:
+                type: record
+                name: Call
+                doc: One tool call of a request. `outcome` is null unless the call was released.
+                fields:
+                - name: tool
+                  type: string
+                - name: arguments
+                  type: string
+                  doc: JSON text
+                - name: dedup_key
+                  type: string
+                - name: verdict
+                  type:
+                  - 'null'
+                  - type: enum
+                    name: CallVerdict
+                    symbols:
+                    - ALLOW
+                    - DENY
+                    - ASK
+                    - unrecognized
+                    default: unrecognized
+                  default: null
+                - name: outcome
+                  type:
+                  - 'null'
+                  - type: enum
+                    name: CallOutcome
+                    symbols:
+                    - succeeded
+                    - failed
+                    - unknown
+                    - unrecognized
+                    default: unrecognized
+                  default: null
+                - name: output
+                  type:
+                  - 'null'
+                  - string
+                  default: null
+                  doc: JSON text
+                - name: reason
+                  type:
+                  - 'null'
+                  - Reason
+                  default: null
+                - name: amended_from
+                  type:
+                  - 'null'
+                  - string
+                  default: null
+                  doc: JSON text
+            default: []
+          - name: draft
+            type:
+            - 'null'
+            - string
+            default: null
+          - name: reply
             type:
             - 'null'
             - string
@@ -957,6 +1070,17 @@ components:
             type: string
           - name: at
             type: string
+            doc: RFC 3339 time
+          - name: read_for
+            type:
+            - 'null'
+            - string
+            default: null
+          - name: facts_expire_at
+            type:
+            - 'null'
+            - string
+            default: null
             doc: RFC 3339 time
           namespace: tidegate
     AuditRecord:

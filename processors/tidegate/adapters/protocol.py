@@ -60,7 +60,7 @@ class Reply:
     | failed    | the target refused, and did nothing    | it failed, under this key |
     | unsent    | nothing was done; it may be sent again | no answer                 |
     | unknown   | it may have been done                  | no answer                 |
-    | not_found |                                        | the target lacks this key |
+    | not_found | of a read: there is no such thing      | the target lacks this key |
 
     `output` is any JSON value. `error` is logged and audited, so keep customer text and secrets
     out of it.

@@ -42,7 +42,9 @@ class _Connector(aiohttp.TCPConnector):
 class RestAdapter:
     """Each has a pool of its own, so a slow target takes no other tool's connections."""
 
-    def __init__(self, settings: Rest, *, keep_alive: bool, output_bytes: int) -> None:
+    def __init__(
+        self, settings: Rest, *, keep_alive: bool, read_only: bool, output_bytes: int
+    ) -> None:
         self._settings = settings
         self._keep_alive = keep_alive
         self._output_bytes = output_bytes
@@ -52,6 +54,9 @@ class RestAdapter:
         self._meanings = _meanings(
             succeeded=statuses.succeeded, failed=statuses.failed, unsent=statuses.retry
         )
+        if read_only:
+            absent = (code for code in (404, 410) if self._meanings.get(code, "failed") == "failed")
+            self._meanings |= dict.fromkeys(absent, "not_found")
         self._ask_url = UrlTemplate(settings.ask.url) if settings.ask else None
         self._session: aiohttp.ClientSession | None = None
 

@@ -43,6 +43,7 @@ class JobRunner:
         adapters: Mapping[str, Adapter] | None = None,
     ) -> None:
         self._timeouts = {name: tool.timeout.total_seconds() for name, tool in tools.items()}
+        self._reads = {name for name, tool in tools.items() if tool.read_only}
         self._adapters: dict[str, Any] = {}
         for name, tool in tools.items():
             try:
@@ -132,7 +133,7 @@ class JobRunner:
             else:
                 cause = f"no {'reply' if call.may_have_left else 'connection'} in {seconds:g} s"
             return Reply("unknown" if call.may_have_left else "unsent", error=cause)
-        if reply.status not in _STATUSES[job.action]:
+        if reply.status not in _STATUSES["ask" if call.tool in self._reads else job.action]:
             return Reply("unknown", error=f"the adapter gave no valid status for a {job.action}")
         return reply
 
@@ -145,7 +146,9 @@ def _declared_adapter(tool: Tool, output_bytes: int) -> Adapter | None:
     match tool.adapter:
         case Rest() as settings:
             settings.check_arguments(tool.arguments)
-            return RestAdapter(settings, keep_alive=keep_alive, output_bytes=output_bytes)
+            return RestAdapter(
+                settings, keep_alive=keep_alive, read_only=tool.read_only, output_bytes=output_bytes
+            )
         case Mcp() as settings:
             from tidegate.adapters.mcp import McpAdapter  # The SDK takes a second to import.
 

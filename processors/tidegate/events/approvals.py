@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from tidegate.events.base import Event, Input, JsonObject, Name, Origin, Principal, Reason
-from tidegate.events.requests import Operation, Turn
+from tidegate.events.requests import Call, Operation, Turn
 
 Kind = Literal["tool_call", "review", "unknown_outcome"]
 ApprovalState = Literal["pending", "approved", "rejected", "resolved", "expired", "cancelled"]
@@ -20,8 +20,8 @@ COMMANDS_TAKEN: dict[Kind, tuple[CommandType, ...]] = {
 
 # For each type of command: the fields that it needs, and those that it may add.
 _FIELDS: dict[CommandType, tuple[set[str], set[str]]] = {
-    "approve": ({"approval_id"}, set()),
-    "reject": ({"approval_id"}, set()),
+    "approve": ({"approval_id"}, {"arguments"}),
+    "reject": ({"approval_id"}, {"reply"}),
     "review": ({"approval_id"}, {"reply", "route", "operation"}),
     "resolve": ({"approval_id", "outcome"}, set()),
     "cancel": ({"request_id"}, {"requester_id"}),
@@ -32,16 +32,23 @@ _TYPED_FIELDS = {name for needed, optional in _FIELDS.values() for name in neede
 
 
 class Rule(Event):
-    """A risk rule that holds a call. Its approver needs one of `roles`."""
+    """A risk rule that holds a call. Its approver needs one of `roles`.
+
+    `approvals` is how many different people must approve.
+    """
 
     id: str
     message: str
     roles: list[str]
     self_approval: bool = False
+    approvals: int = 1
 
 
 class Approval(Event):
-    """A full snapshot of one thing that waits, or waited, for a person."""
+    """A full snapshot of one thing that waits, or waited, for a person.
+
+    It is for staff. A requester may not see `note`, `facts`, `totals`, `calls` or `draft`.
+    """
 
     approval_id: str
     kind: Kind
@@ -77,6 +84,19 @@ class Approval(Event):
     note: str | None = None
     trace_id: str | None = None
 
+    facts: JsonObject = Field(default_factory=dict)
+    totals: dict[str, int] = Field(default_factory=dict)
+    approved_by: list[str] = Field(default_factory=list)
+    # What an approver may change and how, what the decider changed, and for a call that is itself
+    # an amendment, the values that it replaced.
+    amendable: dict[str, str] = Field(default_factory=dict)
+    amended_to: JsonObject | None = None
+    amended_from: JsonObject | None = None
+    # For a review: the calls so far, a reviewer's among them, and a reply that was held back.
+    calls: list[Call] = Field(default_factory=list)
+    draft: str | None = None
+    reply: str | None = None
+
 
 class Command(Input):
     """A person's or an operator's decision."""
@@ -93,6 +113,7 @@ class Command(Input):
     request_id: Name | None = None
     requester_id: Name | None = None
     tool: Name | None = None
+    arguments: JsonObject | None = None
 
     def problem(self) -> str | None:
         """Say how the fields do not fit the type. Such a command is answered, not dead."""
@@ -100,11 +121,11 @@ class Command(Input):
         given = {name for name in _TYPED_FIELDS if getattr(self, name) is not None}
         if missing := needed - given:
             return f"'{self.type}' needs {', '.join(sorted(missing))}"
-        # An approval with edited arguments must not release the unedited ones.
         if stray := given - needed - optional:
             return f"'{self.type}' does not take {', '.join(sorted(stray))}"
-        if self.type == "review" and len(given & optional) != 1:
-            return "'review' needs exactly one of reply, route and operation"
+        choices = given & optional - ({"reply"} if self.operation else set())
+        if self.type == "review" and len(choices) != 1:
+            return "'review' needs one of reply, route and operation. An operation may have a reply"
         if self.reply is not None and not self.reply.strip():
             return "the reply is blank"
         return None

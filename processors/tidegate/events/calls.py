@@ -13,17 +13,58 @@ OUTPUT_DROPPED = Reason(
 )
 
 
+class Vote(Event):
+    """One person's approval, and the ids of the rules that they were shown."""
+
+    approver: Identity
+    rules: list[str]
+
+
 class Consent(Event):
     """A person's approval, for the gateway to judge.
 
     `given_at` is when the broker appended the command, and `expires_at` is the time that the
-    approver was shown. Records of format 1 have neither.
+    approver was shown. Records of format 1 have neither. `votes` are the earlier approvals.
     """
 
     approval_id: str
     approver: Identity
     given_at: datetime | None = None
     expires_at: datetime | None = None
+    votes: list[Vote] | None = None
+
+
+class Reading(Event):
+    """A call's facts, from reads that began `at`. No `facts`: a read could not be had.
+
+    A gateway that has another policy, or gets them after `fresh_until`, has them read again.
+    """
+
+    facts: JsonObject | None
+    policy_hash: str
+    at: datetime
+    fresh_until: datetime
+
+
+class ReadFor(Event):
+    """The call whose facts a read is for."""
+
+    tool: str
+    dedup_key: str
+
+
+class Amendment(Event):
+    """`by` changed these arguments of the call whose dedup key is `of`.
+
+    Any change but a lowering needs another person. So `rules` go on holding the call, whatever the
+    policy says of it, and the `authors` of such changes may not approve it.
+    """
+
+    of: str
+    by: str
+    changed: list[str]
+    rules: list[Rule] = Field(default_factory=list)
+    authors: list[str] = Field(default_factory=list)
 
 
 class ToolCall(Event):
@@ -44,15 +85,22 @@ class ToolCall(Event):
     deadline: datetime | None = None
     origin: Origin
     consent: Consent | None = None
+    reading: Reading | None = None
+    read_for: ReadFor | None = None
+    amendment: Amendment | None = None
     trace: str
 
 
 class Hold(Event):
-    """An approval that the gateway waits for, and the rules that it covers."""
+    """An approval that the gateway waits for, and the rules that it covers.
+
+    `facts` are those that the rules read or a limit sums. The approval is for these values only.
+    """
 
     approval_id: str
     rules: list[Rule]
     expires_at: datetime
+    facts: JsonObject | None = None
 
 
 class Withdrawal(Event):
@@ -63,7 +111,10 @@ class Withdrawal(Event):
 
 
 class Verdict(Event):
-    """The gateway's answer. A call allowed at once gets none: its outcome says as much."""
+    """The gateway's answer. A call allowed at once gets none: its outcome says as much.
+
+    With a `hold` come the `facts` and `totals` to show to the approver.
+    """
 
     request_key: str
     dedup_key: str
@@ -71,11 +122,16 @@ class Verdict(Event):
     ruling: Ruling
     reason: Reason | None = None
     hold: Hold | None = None
+    facts: JsonObject = Field(default_factory=dict)
+    totals: dict[str, int] = Field(default_factory=dict)
     trace: str
 
 
 class Effect(Event):
-    """An authorized call. `step` is set for reads only, and is part of their dedup key."""
+    """An authorized call. `step` is set for reads only, and is part of their dedup key.
+
+    `read_for` marks a read for another call's facts, with that call's dedup key.
+    """
 
     dedup_key: str
     request_id: str
@@ -90,10 +146,20 @@ class Effect(Event):
     policy_hash: str
     traceparent: str
     at: datetime
+    read_for: str | None = None
+    facts_expire_at: datetime | None = None
+
+    @property
+    def send_until(self) -> datetime | None:
+        """No attempt starts from then on."""
+        return min(filter(None, (self.deadline, self.facts_expire_at)), default=None)
 
 
 class Outcome(Event):
-    """What became of an effect. `dispatched` only answers a recall: it came too late."""
+    """What became of an effect. `dispatched` only answers a recall: it came too late.
+
+    `absent`: the read failed because the target says that there is no such thing.
+    """
 
     request_key: str
     dedup_key: str
@@ -103,6 +169,7 @@ class Outcome(Event):
     attempts: int = 0
     sent_at: datetime | None = None
     by_person: bool = False
+    absent: bool = False
     trace: str
 
 
@@ -146,7 +213,7 @@ class Report(Event):
     | failed    | the target refused this attempt            | it failed, under this key  |
     | unsent    | this attempt surely did nothing; try again | no answer                  |
     | unknown   | it may have done it                        | no answer                  |
-    | not_found |                                            | the target lacks this key  |
+    | not_found | of a read: there is no such thing          | the target lacks this key  |
 
     `error` is a short description that holds no customer text and no secret. With `succeeded`, it
     says why there is no output.

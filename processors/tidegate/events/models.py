@@ -66,9 +66,13 @@ class RouteAnswer(Answer):
 
 
 class DraftQuestion(Question):
-    """Take one turn. `rounds` holds the calls of each earlier turn, with what became of them."""
+    """Take one turn. `rounds` holds the calls of each earlier turn, with what became of them.
+
+    `memos` has each earlier turn's `memo`, in the same order.
+    """
 
     rounds: list[list[Call]] = Field(default_factory=list)
+    memos: list[str | None] = Field(default_factory=list)
     last_turn: bool = False
 
 
@@ -80,7 +84,12 @@ class Proposal(Event):
 
 
 class DraftAnswer(Answer):
-    """A reply or proposals, unless it failed or was held."""
+    """A reply or proposals, unless it failed or was held.
+
+    `memo` is whatever the draft stage needs to know of this turn in the next ones. The router keeps
+    it unread, and shows it to nobody. It counts towards the bytes that a draft may propose.
+    """
 
     reply: str | None = None
     proposals: list[Proposal] = Field(default_factory=list)
+    memo: str | None = None

@@ -63,7 +63,10 @@ class Envelope(Input):
 
 
 class Call(Event):
-    """One tool call of a request. `outcome` is null unless the call was released."""
+    """One tool call of a request. `outcome` is null unless the call was released.
+
+    `amended_from` has the earlier values of the arguments that an approver changed.
+    """
 
     tool: str
     arguments: JsonObject
@@ -72,6 +75,7 @@ class Call(Event):
     outcome: Literal["succeeded", "failed", "unknown"] | None = None
     output: Json = None
     reason: Reason | None = None
+    amended_from: JsonObject | None = None
 
 
 class Usage(Event):

@@ -71,6 +71,7 @@ class Timing(Section):
     decision_timeout: Duration = timedelta(minutes=2)
     draft_timeout: Duration = timedelta(minutes=5)
     queue_timeout: Duration = timedelta(hours=12)
+    facts_ttl: Duration = timedelta(hours=1)
     send_grace: Duration = timedelta(seconds=5)
 
 

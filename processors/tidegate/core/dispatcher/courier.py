@@ -96,6 +96,12 @@ class Courier:
             report.action == "send",
             delivery.job == (report.action, report.attempt),
         )
+        if is_send and report.status == "not_found":
+            # Only a read can end so. It is a refusal, of which facts make a null.
+            delivery.absent = self._tool is not None and self._tool.read_only
+            report = report.model_copy(
+                update={"status": "failed" if delivery.absent else "unknown"}
+            )
         did_nothing = is_send and report.status in ("failed", "unsent")
         if did_nothing and report.attempt in delivery.attempts_in_doubt:
             delivery.attempts_in_doubt.remove(report.attempt)
@@ -234,7 +240,7 @@ class Courier:
         if delivery.position is None:
             self._leave_lane(delivery)
             delivery.position = self._lane.join(self._step, delivery.effect)
-        due = delivery.effect.deadline
+        due = delivery.effect.send_until
         if delivery.attempts_in_doubt:
             # A pause must not keep it in the queue, and its doubt from a person.
             due = self._by_deadline(delivery, self._step.now + self._retry.max_backoff)
@@ -278,7 +284,7 @@ class Courier:
             delivery.position = None
 
     def _by_deadline(self, delivery: Delivery, moment: datetime) -> datetime:
-        deadline = delivery.effect.deadline
+        deadline = delivery.effect.send_until
         return min(moment, deadline) if deadline and deadline > self._step.now else moment
 
     def _save(self, delivery: Delivery, due: datetime | None, *, real_time: bool = True) -> None:

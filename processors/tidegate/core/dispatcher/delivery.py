@@ -58,6 +58,8 @@ class Delivery(Stored):
     keyed: bool = False
 
     refused: bool = False
+    # Whether a read was refused because there is no such thing.
+    absent: bool = False
     cancelled: bool = False
     # Whether the router has the outcome `unknown`, so that a person may be resolving it.
     told_unknown: bool = False

@@ -21,6 +21,9 @@ _OWN_TRIES = 24
 _ON_TIME = timedelta(seconds=1)
 
 CANCELLED = Reason(code="cancelled", message="The call was cancelled before it was sent.")
+_FACTS_EXPIRED = Reason(
+    code="facts_expired", message="The call was not sent, because its facts had grown too old."
+)
 
 Move = Literal["send", "ask", "queue", "tell_unknown"]
 
@@ -29,8 +32,8 @@ def next_move(
     delivery: Delivery, tool: Tool | None, *, paused: bool, now: datetime, grace: timedelta
 ) -> Move | Reason:
     """What to do with an effect that has no job running. A `Reason` is a definite failure."""
-    deadline = delivery.effect.deadline
-    late = deadline is not None and now >= deadline
+    effect = delivery.effect
+    late = effect.send_until is not None and now >= effect.send_until
     if delivery.attempts_in_doubt:
         if tool is None:
             return "tell_unknown"
@@ -56,6 +59,8 @@ def next_move(
         return CANCELLED
     if tool is None:
         return Reason(code="unknown_tool", message="The dispatcher's desk has no such tool.")
+    if late and effect.send_until != effect.deadline:
+        return _FACTS_EXPIRED
     if late:
         return Reason(code="deadline_passed", message="The deadline passed before the call ran.")
     if not _has_tries_left(delivery, tool):

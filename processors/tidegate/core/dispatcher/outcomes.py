@@ -29,6 +29,7 @@ def tell_outcome(
         attempts=delivery.sends,
         sent_at=delivery.first_sent_at,
         by_person=by_person,
+        absent=delivery.absent and status == "failed",
         trace=effect.traceparent,
     )
     step.trace = effect.traceparent
