@@ -77,6 +77,7 @@ class Monitor:
         self._recorders: list[Callable[[Sequence[Taken]], None]] = []
         self._answers: AnswerMetrics | None = None
         self._waiting: WaitingGauges | None = None
+        self._notices: dict[Key, float] | None = None
         self._lag: Lag = {}
         self._phase = "starting"
         self._in_flight = self._queued = self._calls = 0
@@ -120,6 +121,11 @@ class Monitor:
         if self._answers:
             self._safely(self._answers.answered, answer, seconds)
 
+    def on_notice(self, place: str, taken: bool) -> None:
+        """`place` is the variable or file that holds the URL."""
+        if self._notices is not None:
+            self._notices[place, "delivered" if taken else "failed"] += 1
+
     def on_beat(self, in_flight: int, queued: int = 0, calls: int = 0) -> None:
         """`calls` counts the model calls that have ended.
 
@@ -141,6 +147,11 @@ class Monitor:
         make = Instruments(meter, stage)
         make.gauge("tidegate.lag", "{offset}", "Unread input.", self._lags, "topic", "partition")
         make.gauge("tidegate.stage.silence", "s", "Since the last beat.", self._silence, "phase")
+        if stage == "notify":
+            self._notices = make.counter(
+                "tidegate.notices", "{notice}", "Notices tried.", "channel", "outcome"
+            )
+            return
         if stage in _MODEL_STAGES:
             self._answers = AnswerMetrics(make, labels)
             make.gauge("tidegate.model.in_flight", "{question}", "Open questions.", self._open)

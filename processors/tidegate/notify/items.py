@@ -1,0 +1,29 @@
+"""The little that the notifier keeps of an approval. A notice can hold nothing else."""
+
+from datetime import datetime
+from typing import NamedTuple, Self
+
+from tidegate.events.approvals import Approval, Kind
+
+
+class Item(NamedTuple):
+    """`rules` are the ids of the rules that hold a call, or else the code of the reason."""
+
+    approval_id: str
+    kind: Kind
+    tool: str | None
+    rules: tuple[str, ...]
+    roles: frozenset[str]
+    opened_at: datetime
+
+    @classmethod
+    def of(cls, approval: Approval) -> Self:
+        roles = approval.roles or [role for rule in approval.rules for role in rule.roles]
+        return cls(
+            approval.approval_id,
+            approval.kind,
+            approval.tool,
+            tuple(rule.id for rule in approval.rules) or (approval.reason.code,),
+            frozenset(roles),
+            approval.opened_at,
+        )
