@@ -31,7 +31,7 @@ topics:
     doc: Snapshots of what waits for a person, keyed by approval id.
     event: Approval
     writers: [router]
-    readers: [approver, auditor]
+    readers: [approver, auditor, notify]
     compact: true
     # aiokafka cannot read past a transaction marker that compaction has emptied.
     tombstone_retention: 18250d
@@ -108,10 +108,15 @@ topics:
     readers: [router]
     retention: 7d
 
+  notices:
+    doc: A key for each item that an entry of `notify` has been told of.
+    writers: [notify]
+    readers: [notify]
+    compact: true
   layout:
     doc: The partition count that every key relies on, and the version of the events. One partition.
     writers: [admin]
-    readers: [intake, router, gateway, dispatcher, decision, draft, admin]
+    readers: [intake, router, gateway, dispatcher, decision, draft, notify, admin]
     compact: true
   clock:
     doc: Empty records. The time that the broker gives each tells a worker whether its clock is right.
@@ -121,11 +126,13 @@ topics:
   state.router:
     doc: The router's changelog.
     changelog_of: router
+    readers: [status]
     compact: true
     tombstone_retention: 7d
   state.gateway:
     doc: The gateway's changelog.
     changelog_of: gateway
+    readers: [status]
     compact: true
     tombstone_retention: 7d
   state.dispatcher:

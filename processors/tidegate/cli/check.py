@@ -27,7 +27,7 @@ app = typer.Typer(add_completion=False)
 
 class Finding(NamedTuple):
     level: Literal["ok", "warning", "failed"]
-    area: Literal["settings", "policy", "cases", "models", "cluster", "version"]
+    area: Literal["settings", "policy", "cases", "models", "notify", "cluster", "version"]
     message: str
 
 
@@ -53,6 +53,11 @@ def _findings(settings: Settings, offline: bool) -> Iterator[Finding]:
     yield Finding("ok", "policy", f"version {policy.version}, hash {policy.hash}")
     yield from _cases(settings, policy)
     yield from _models(settings)
+    if settings.notify:
+        from tidegate.notify.checking import findings
+
+        for level, message in findings(settings, offline=offline):
+            yield Finding(level, "notify", message)
     if offline or "bootstrap_servers" not in settings.model_fields_set:
         why = "--offline was given" if offline else "bootstrap_servers is not set"
         yield Finding("warning", "cluster", f"Not checked: {why}.")

@@ -15,10 +15,11 @@ from tidegate.errors import InputError, TidegateError
 from tidegate.runtime.supervisor import READY, supervise
 from tidegate.settings import Settings, load_settings
 from tidegate.settings.kafka import StageName
+from tidegate.settings.notify import NOTIFY
 
 app = typer.Typer(add_completion=False)
 
-_STAGES = get_args(StageName)
+_STAGES = (*get_args(StageName), NOTIFY)
 # What a stage needs after its drain, to leave its group and close its store.
 _LEAVING_SECONDS = 15
 
@@ -45,6 +46,8 @@ def run(
     if unknown := [name for name in names if name not in _STAGES]:
         raise InputError(f"There is no stage {unknown[0]!r}. There are: {', '.join(_STAGES)}.")
     settings = load_settings(config)
+    if not (stages or settings.notify):
+        names.remove(NOTIFY)
 
     def ready() -> None:
         if status_file is None:
@@ -78,6 +81,12 @@ def _run_one(
     settings: Settings, name: str, ready: Callable[[], None], skip_lost_input: bool
 ) -> None:
     with until_stopped(), ExitStack() as servers:
+        if name == NOTIFY:
+            from tidegate.notify.service import run_notifier
+
+            run_notifier(settings, ready)
+            return
+
         from tidegate.runtime.wiring import run_stage
 
         def serve(repository: str) -> str:

@@ -17,6 +17,7 @@ from tidegate.settings.draft import DraftSettings
 from tidegate.settings.evaluation import EvaluationSettings
 from tidegate.settings.identity import IdentitySettings
 from tidegate.settings.kafka import KafkaSettings
+from tidegate.settings.notify import NotifySettings
 from tidegate.settings.registry import RegistrySettings
 from tidegate.settings.telemetry import TelemetrySettings
 
@@ -37,6 +38,7 @@ class Settings(Desk):
     identity: IdentitySettings = IdentitySettings()
     decision: DecisionSettings = DecisionSettings()
     draft: DraftSettings = DraftSettings()
+    notify: list[NotifySettings] = Field(default_factory=list)
     telemetry: TelemetrySettings = TelemetrySettings()
     console: ConsoleSettings = ConsoleSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
