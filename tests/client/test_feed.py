@@ -1,12 +1,14 @@
 """Where a feed starts, and what it does not lose. No worker runs."""
 
+import asyncio
+from contextlib import suppress
+
 import pytest
 
 from tests.support.bad_headers import publish_bad_header
 from tidegate.client import AsyncFeed
 from tidegate.client.link import Link
 from tidegate.core.stage import UnavailableError
-from tidegate.errors import TidegateError
 
 
 async def offsets(feed):
@@ -35,9 +37,23 @@ async def test_records_that_met_a_registry_outage_are_fetched_again(pipeline, mo
         assert await offsets(feed) == [0, 1, 2]
 
 
-async def test_a_header_that_cannot_be_read_stops_the_feed_for_good_with_its_cause(pipeline):
+async def test_a_header_that_cannot_be_read_spoils_only_its_own_record(pipeline):
     await publish_bad_header(pipeline.settings, pipeline.topics.name("commands"), b"{}")
+    for number in pipeline.numbers("commands"):
+        pipeline.publish("commands", b"{}", key=b"later", partition=number)
     async with AsyncFeed(Link(pipeline.settings), "commands", until_end=True) as feed:
-        for _ in range(2):
-            with pytest.raises(TidegateError, match="header whose name is not UTF-8"):
-                await offsets(feed)
+        records = [record async for record in feed]
+    spoilt = [record.problem for record in records if record.key != "later"]
+    assert (spoilt, len(records)) == (["The name of a header is not UTF-8."], 3)
+
+
+async def test_a_wait_that_is_cancelled_loses_no_record(pipeline):
+    async with AsyncFeed(Link(pipeline.settings), "results") as feed:
+        pipeline.publish("results", *[b"{}"] * 3, partition=0)
+        seen = []
+        while len(seen) < 3:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(0):
+                    seen.append((await anext(feed)).offset)
+            await asyncio.sleep(0.01)
+    assert seen == [0, 1, 2]

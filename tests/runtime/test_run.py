@@ -1,15 +1,14 @@
 """`tidegate run`, with the real stages and the shop."""
 
-import asyncio
 import os
 import signal
 import threading
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
 from confluent_kafka import Producer
 
 from tests.support.pipeline import PATIENCE, Pipeline, operation, refund
 from tests.support.topics import EAGER_COMPACTION, alter, raw_keys
+from tidegate.client import Client
 from tidegate.events import Approval
 from tidegate.events.codec import Codec
 from tidegate.kafka.connection import Connection
@@ -97,8 +96,8 @@ def test_a_worker_creates_no_topic_and_says_what_to_do(bootstrap_servers, topic_
     assert pipeline.ended(pipeline.start("rooter", wait=False))[0] == 2
 
 
-def test_aiokafka_rebuilds_an_inbox_from_compacted_approvals(bench):
-    alter(bench, "approvals", EAGER_COMPACTION)
+def test_the_client_rebuilds_an_inbox_after_compaction_has_emptied_the_markers(bench):
+    alter(bench, "approvals", EAGER_COMPACTION | {"delete.retention.ms": "0"})
     name = bench.topics.name("approvals")
     producer = Producer(Connection(bench.settings).confluent() | {"transactional.id": name})
     producer.init_transactions(PATIENCE)
@@ -114,7 +113,7 @@ def test_aiokafka_rebuilds_an_inbox_from_compacted_approvals(bench):
 
     snapshot("open", "pending")
     # A marker is emptied only in a pass after the one that took its transaction's last record.
-    for round_ in ("first", "second"):
+    for round_ in ("first", "second", "third"):
         snapshot(round_, "pending")
         snapshot("ghost", "pending", abort=True)
         snapshot(round_, "resolved")
@@ -127,17 +126,8 @@ def test_aiokafka_rebuilds_an_inbox_from_compacted_approvals(bench):
         bench.until(is_compacted)
     snapshot("last", "pending")
 
-    async def read():
-        inbox, options = {}, Connection(bench.settings).aiokafka()
-        async with AIOKafkaConsumer(**options, isolation_level="read_committed") as consumer:
-            consumer.assign([TopicPartition(name, 0)])
-            await consumer.seek_to_beginning()
-            while "last" not in inbox:
-                approval = Codec().decode(Approval, (await consumer.getone()).value)
-                inbox[approval.approval_id] = approval.state
-        return inbox
-
-    inbox = asyncio.run(asyncio.wait_for(read(), PATIENCE))
+    with Client(bench.settings) as client, client.follow("approvals", until_end=True) as feed:
+        inbox = {record.key: record.event.state for record in feed}
     assert [key for key, state in inbox.items() if state == "pending"] == ["open", "last"]
 
 

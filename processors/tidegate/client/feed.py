@@ -12,14 +12,13 @@ from aiokafka.partitioner import DefaultPartitioner
 
 from tidegate.client.errors import BrokerError
 from tidegate.client.link import Link
-from tidegate.core.stage import UnavailableError
 from tidegate.errors import TidegateError
 from tidegate.events.base import Event
 from tidegate.events.codec import EVENT_HEADER, UnreadableError, decode_stage_event
+from tidegate.kafka.reader import read_headers
 
 E = TypeVar("E", bound=Event)
 
-_BATCH = 500
 _STALL_SECONDS = 60
 _CHECK_SECONDS = 5
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -69,36 +68,35 @@ class AsyncFeed(Generic[E]):
         self._key = None if key is None else key.encode()
         self._wanted = wanted
         self._consumer: Any = None
-        self._behind: dict[Any, int] = {}
-        self._positions: dict[Any, int] = {}
-        self._moved_at = 0.0
-        self._blocked = False
+        self._partitions: list[Any] = []
+        self._behind: dict[int, int] = {}
+        self._moved_at: float | None = None
         self._ready: deque[Record[E]] = deque()
 
     async def __aenter__(self) -> Self:
         partitions = await self._link.partitions(self._topic.name)
         if self._key is not None:
             partitions = [DefaultPartitioner()(self._key, partitions, partitions)]
+        self._partitions = partitions
+        self._fetcher = self._link.fetcher(self._topic.name)
         consumer = self._consumer = self._link.consumer()
         try:
             async with self._link.doing(f"read {self._topic.full_name}"):
                 await consumer.start()
                 ends = await self._ends(partitions)
                 starts = await self._starts(ends) if self._from_start else ends
-                consumer.assign(partitions)
-                for partition in partitions:
-                    consumer.seek(partition, starts[partition])
+                await self._fetcher.open({part.partition: at for part, at in starts.items()})
         except BaseException:
             await self.__aexit__()
             raise
-        self._behind = {part: end for part, end in ends.items() if starts[part] < end}
+        self._behind = {part.partition: end for part, end in ends.items() if starts[part] < end}
         return self
 
     async def __aexit__(self, *_: object) -> None:
         consumer, self._consumer = self._consumer, None
         if consumer is not None:
             # aiokafka lets out the cancellation of a task of its own that had not yet begun.
-            await asyncio.gather(consumer.stop(), return_exceptions=True)
+            await asyncio.gather(consumer.stop(), self._fetcher.close(), return_exceptions=True)
 
     async def _ends(self, partitions: list[Any]) -> dict[Any, int]:
         if not self._from_start:
@@ -128,7 +126,7 @@ class AsyncFeed(Generic[E]):
         """Raise `BrokerError` unless Kafka answers. A feed that has lost it only falls silent."""
         consumer = self._opened()
         async with self._link.doing(f"read {self._topic.full_name}", _CHECK_SECONDS):
-            await consumer.end_offsets(list(consumer.assignment()))
+            await consumer.end_offsets(self._partitions)
 
     def _opened(self) -> Any:
         if self._consumer is None:
@@ -159,80 +157,58 @@ class AsyncFeed(Generic[E]):
         return self._ready.popleft()
 
     async def _fetch(self) -> None:
-        consumer = self._opened()
+        self._opened()
         doing = f"read {self._topic.full_name}"
-        # A transaction's marker moves the position and wakes nobody, so the end needs polling.
         async with self._link.doing(doing, None):
-            batches = await self._poll(consumer)
-            positions = {part: await consumer.position(part) for part in self._behind}
-        wanted = [
-            message
-            for part, messages in batches.items()
-            for message in messages
-            if self._key in (None, message.key)
-            and self._wanted(message.key)
-            and not (self._until_end and message.offset >= self._behind.get(part, 0))
-        ]
+            messages, positions = await self._fetcher.peek()
+        wanted = [message for message in messages if self._is_wanted(message)]
         if self._link.codec_blocks and wanted:
-            try:
-                self._ready += await asyncio.to_thread(list, map(self._record, wanted))
-            except UnavailableError:
-                # What a registry's outage left undecoded must be fetched again.
-                for part, messages in batches.items():
-                    if messages:
-                        consumer.seek(part, messages[0].offset)
-                raise
+            self._ready += await asyncio.to_thread(list, map(self._record, wanted))
         else:
             self._ready += map(self._record, wanted)
-        self._behind = {part: end for part, end in self._behind.items() if positions[part] < end}
-        if positions != self._positions or not self._behind:
-            self._positions, self._moved_at = positions, time.monotonic()
+        self._fetcher.advance()
+        moved = self._behind.keys() & positions.keys()
+        self._behind = {n: end for n, end in self._behind.items() if positions.get(n, 0) < end}
+        if moved or self._moved_at is None or not self._behind:
+            self._moved_at = time.monotonic()
         elif time.monotonic() - self._moved_at > _STALL_SECONDS:
             raise BrokerError(
                 f"Could not {doing} to its end: Kafka stopped answering, or a transaction there "
                 f"has been open for over {_STALL_SECONDS} s."
             )
 
-    async def _poll(self, consumer: Any) -> Any:
-        if not self._blocked:
-            try:
-                return await consumer.getmany(
-                    timeout_ms=20 if self._behind else 1000, max_records=_BATCH
-                )
-            except UnicodeDecodeError:
-                # aiokafka has dropped the records that came with it, so to go on would hide them.
-                self._blocked = True
-        raise TidegateError(
-            f"A record on {self._topic.full_name} has a header whose name is not UTF-8, and this "
-            "client cannot read past it. Follow the topic from now; `tidegate dead-letters list "
-            "--code invalid_header` shows such requests and commands."
-        )
+    def _is_wanted(self, message: Any) -> bool:
+        if self._until_end and message.offset() >= self._behind.get(message.partition(), 0):
+            return False
+        return self._key in (None, message.key()) and self._wanted(message.key())
 
     def _record(self, message: Any) -> Record[E]:
-        headers = {
-            name: value
-            for name, value in message.headers
-            if value is not None and name.lower() != "authorization"
-        }
+        key, value, (_, milliseconds) = message.key(), message.value(), message.timestamp()
+        headers: dict[str, bytes] = {}
         event: Event | None = None
         problem = None
         try:
-            if message.value is None and self._topic.compact:
+            headers = {
+                name: content
+                for name, content in read_headers(message).items()
+                if content is not None and name.lower() != "authorization"
+            }
+            if value is None and self._topic.compact:
                 pass
             elif self._kind:
-                event = self._link.codec.decode(self._kind, message.value, headers)
+                event = self._link.codec.decode(self._kind, value, headers)
             elif EVENT_HEADER in headers or not self._topic.compact:
-                event = decode_stage_event(message.value, headers)
+                event = decode_stage_event(value, headers)
             else:
-                problem = f"The record is a stage's own state, of {len(message.value):,} bytes."
+                problem = f"The record is a stage's own state, of {len(value):,} bytes."
         except UnreadableError as error:
             problem = str(error)
         return Record(
             topic=self._topic.name,
-            partition=message.partition,
-            offset=message.offset,
-            at=_EPOCH + timedelta(milliseconds=min(max(message.timestamp, 0), _LATEST_MS)),
-            key=None if message.key is None else message.key.decode(errors="backslashreplace"),
+            partition=message.partition(),
+            offset=message.offset(),
+            at=_EPOCH + timedelta(milliseconds=min(max(milliseconds, 0), _LATEST_MS)),
+            key=None if key is None else key.decode(errors="backslashreplace"),
             headers=headers,
             event=cast("E | None", event),
             problem=problem,

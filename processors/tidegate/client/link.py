@@ -7,12 +7,14 @@ from typing import Any
 
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka import errors as kafka_errors
+from confluent_kafka import KafkaError, KafkaException
 
 from tidegate.client.errors import BrokerError
+from tidegate.client.fetcher import Fetcher
 from tidegate.core.intake.limits import RECORD_BYTES
 from tidegate.errors import InputError
 from tidegate.events.base import Event
-from tidegate.kafka.catalogue import Topics
+from tidegate.kafka.catalogue import STAGES, Topics
 from tidegate.kafka.connection import Connection
 from tidegate.kafka.registry import build_codec
 from tidegate.settings import Settings
@@ -27,7 +29,8 @@ class Link:
         # Only a registry makes the codec block.
         self.codec_blocks = settings.registry is not None
         self._address = settings.bootstrap_servers
-        self._arguments = Connection(settings).aiokafka() | {
+        self._connection = Connection(settings)
+        self._arguments = self._connection.aiokafka() | {
             "request_timeout_ms": (BROKER_SECONDS - 5) * 1000
         }
         self._partitions: dict[str, list[int]] = {}
@@ -39,13 +42,16 @@ class Link:
         try:
             async with asyncio.timeout(seconds):
                 yield
-        except (TimeoutError, OSError, kafka_errors.KafkaError) as error:
+        except (TimeoutError, OSError, kafka_errors.KafkaError, KafkaException) as error:
             raise self._explain(error, what) from error
 
     def _explain(self, error: Exception, what: str) -> Exception:
         if isinstance(error, kafka_errors.MessageSizeTooLargeError):
             return InputError(f"Could not {what}: the record is larger than Kafka accepts.")
-        if isinstance(error, kafka_errors.TopicAuthorizationFailedError):
+        cause = error.args[0] if isinstance(error, KafkaException) else None
+        if cause is not None and cause.code() != KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            return BrokerError(f"Could not {what}: {cause.str()}")
+        if cause is not None or isinstance(error, kafka_errors.TopicAuthorizationFailedError):
             return BrokerError(
                 f"This Kafka user may not {what}. "
                 "`tidegate topics acls` prints the rights that it needs."
@@ -85,13 +91,18 @@ class Link:
         }
 
     def consumer(self, isolation_level: str = "read_committed") -> Any:
+        """For asking about offsets. Records come from a `fetcher`."""
         return AIOKafkaConsumer(
-            **self._arguments,
-            isolation_level=isolation_level,
-            enable_auto_commit=False,
-            # If retention overtakes a slow reader, it goes on from the oldest record left.
-            auto_offset_reset="earliest",
+            **self._arguments, isolation_level=isolation_level, enable_auto_commit=False
         )
+
+    def fetcher(self, topic: str) -> Fetcher:
+        # librdkafka insists on a group's name, and works even if that group is denied to it.
+        # The group is never joined. A name that the topic's readers may use spares the broker's
+        # log the denials.
+        role = next((r for r in self.topics[topic].readers if r not in STAGES), "operator")
+        group = {"group.id": f"{self.topics.group(role)}.feed"}
+        return Fetcher(lambda: self._connection.confluent() | group, self.topics.name(topic))
 
     async def publish(self, topic: str, key: str, event: Event, headers: dict[str, bytes]) -> None:
         """Return once every in-sync replica has the record."""
@@ -116,7 +127,9 @@ class Link:
             if self._producer is None:
                 # Tidegate drops a second copy itself. An idempotent producer would retry for
                 # ever, and send a record long after its caller was told that it had failed.
-                producer = AIOKafkaProducer(**self._arguments, acks="all")
+                producer = AIOKafkaProducer(
+                    **self._arguments, acks="all", compression_type=self._connection.compression
+                )
                 try:
                     async with self.doing("connect"):
                         await producer.start()

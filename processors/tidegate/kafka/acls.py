@@ -31,8 +31,9 @@ def roles(topics: Topics) -> list[str]:
 
 def rights(topics: Topics, role: str) -> list[Right]:
     operations: dict[str, list[str]] = {topic.name: [] for topic in topics}
-    # A stage's watermark compares these stages' offsets with the ends of their inputs.
-    upstream = UPSTREAM.get(role, ())
+    # A stage's watermark compares these stages' offsets with the ends of their inputs, and
+    # `tidegate status` does so for every stage.
+    upstream = (*STAGES, "notify") if role == "status" else UPSTREAM.get(role, ())
     watched = {topic for stage in upstream for topic in topics.inputs(stage)}
     for topic in topics:
         is_service = "service" in topic.readers and role == topic.name.replace(

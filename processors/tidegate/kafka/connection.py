@@ -32,6 +32,7 @@ class Connection:
         self.bootstrap_servers = settings.bootstrap_servers
         # The suffix tells these workers from those of an earlier format, in a group's members.
         self.client_id = f"tidegate-{stage}.{LAYOUT_FORMAT}" if stage else "tidegate"
+        self.compression = shared.compression
         self.sasl = own.sasl or shared.sasl
         self.tls = _overlaid(shared.tls, own.tls)
         self._base_dir = settings.base_dir

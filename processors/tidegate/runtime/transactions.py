@@ -165,7 +165,7 @@ class Transactions:
             "transactional.id": self._id,
             "transaction.timeout.ms": milliseconds(self._timeout),
             "partitioner": "murmur2_random",
-            "compression.type": "lz4",
+            "compression.type": self._cluster.connection.compression or "none",
             # Each commit flushes, so this only keeps a transaction's records in one batch.
             "linger.ms": 100,
             # Small batches let a reader bound its memory, since it must take a batch whole.

@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from tidegate.core.desk.base import Duration, Section
 from tidegate.errors import InputError
@@ -98,14 +98,20 @@ class KafkaSettings(Credentials):
     three replicas, or one on each broker of a smaller cluster.
     """
 
-    stages: dict[StageName, Credentials] = Field(default_factory=dict)
+    stages: dict[Literal[StageName, "notify"], Credentials] = Field(default_factory=dict)
     partitions: int | None = Field(None, ge=1, le=4096)
     replication: int | None = Field(None, ge=1, le=16)
+    compression: Literal["gzip", "snappy", "lz4", "zstd"] | None = "lz4"
     retention: dict[str, Duration] = Field(default_factory=dict)
     session_timeout: Duration = timedelta(seconds=10)
     transaction_timeout: Duration = timedelta(seconds=10)
     drain_timeout: Duration = timedelta(seconds=20)
     clock_tolerance: Duration = timedelta(seconds=2)
+
+    @field_validator("compression", mode="before")
+    @classmethod
+    def _kafkas_word_for_off(cls, name: object) -> object:
+        return None if name == "none" else name
 
     @model_validator(mode="after")
     def _timeouts_in_range(self) -> Self:
