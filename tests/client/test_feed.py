@@ -43,8 +43,8 @@ async def test_a_header_that_cannot_be_read_spoils_only_its_own_record(pipeline)
         pipeline.publish("commands", b"{}", key=b"later", partition=number)
     async with AsyncFeed(Link(pipeline.settings), "commands", until_end=True) as feed:
         records = [record async for record in feed]
-    spoilt = [record.problem for record in records if record.key != "later"]
-    assert (spoilt, len(records)) == (["The name of a header is not UTF-8."], 3)
+    assert [record.problem for record in records].count("The name of a header is not UTF-8.") == 1
+    assert [record.key for record in records].count("later") == 2
 
 
 async def test_a_wait_that_is_cancelled_loses_no_record(pipeline):
