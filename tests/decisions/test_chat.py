@@ -17,6 +17,32 @@ def read(reply):
     return check_reply({"q": ROUTE}, Reply([("q", raw)]), Source("chat", "1"))[0]["q"]
 
 
+def spelled(tokens, content, **message):
+    reply = completion(content, **message)
+    reply["choices"][0]["logprobs"] = {"content": [{"token": t, "logprob": -0.1} for t in tokens]}
+    return reply
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        spelled(["<think>", "A", " parcel", "</", "think>", "\n", "C"], "C"),
+        spelled(["A", " parcel", "C"], "C", reasoning_content="A parcel"),
+        spelled(["C"], "C", reasoning_content="A parcel"),
+        completion("<think>A parcel</think>C"),
+    ],
+)
+def test_the_answer_is_the_letter_after_the_thinking(reply):
+    assert read(reply).value == "shipping"
+
+
+async def test_thinking_tokens_that_show_only_in_the_total_are_counted(server):
+    server.edit = lambda reply: reply["usage"].update(total_tokens=620)
+    async with configured(server.settings("chat")) as decider:
+        [call] = (await decider.decide("x", {"spam": SPAM})).calls
+    assert call.usage.output_tokens == 500
+
+
 def test_variants_of_a_label_are_summed_and_the_sampled_token_does_not_decide():
     answer = read(completion("B", {"B": 0.3, "A": 0.2, " a": 0.1, '"A': 0.1, "C": 0.1, "So": 0.2}))
     assert answer.value == "billing"
@@ -41,6 +67,7 @@ def test_labels_left_out_of_the_top_list_never_widen_the_margin(weights, listed)
     [
         (completion("A", {"A": 0.3, "B": 0.19, "The": 0.5}), "inconclusive"),
         (completion("<think>", {"<think>": 0.99, "A": 0.001}), "unparseable"),
+        (spelled(["A"], "", reasoning_content="A"), "unparseable"),
         (completion("D", {"D": 0.9, "A": 0.1}), "unparseable"),
         (completion("A", {"A": 1.0, "B": 1.0}), "invalid"),
         (completion("A", {"A": 3.0}), "invalid"),
@@ -84,7 +111,7 @@ async def test_tuning_is_passed_on(server):
     settings = server.settings("chat", max_tokens=4, extra_body={"seed": 1}, **tuning)
     async with configured(settings) as decider:
         await decider.decide("x", {"spam": SPAM})
-    assert server.seen[0].body.items() >= {**tuning, "max_completion_tokens": 4, "seed": 1}.items()
+    assert server.seen[0].body.items() >= {**tuning, "max_tokens": 4, "seed": 1}.items()
 
 
 def test_logprobs_take_sixteen_options(server):
@@ -101,6 +128,8 @@ async def test_json_mode_is_one_call_and_keeps_its_usage_when_answers_fail(serve
     good = {"urgency": 0, "spam": False, "route": "account"}
     cases = [
         (completion(f"```json\n{json.dumps(good)}\n```"), {}),
+        (completion(f'<think>{{"spam": true}}?</think>{json.dumps(good)}'), {}),
+        (completion([{"type": "thinking"}, {"type": "text", "text": json.dumps(good)}]), {}),
         (completion(json.dumps(good | {"confidence": 0.99})), {}),
         (completion(json.dumps(good | {"route": "sales"})), {"route": "invalid"}),
         (completion(json.dumps(good | {"spam": None})), {"spam": "invalid"}),

@@ -59,6 +59,13 @@ async def test_each_error_has_its_kind_and_none_reaches_a_log(server, kind, capl
 
 
 @every_api
+async def test_a_rejection_gives_the_servers_cause_without_the_input(server, kind):
+    server.always = respond(400, json.dumps({"detail": "Unknown field seed near Quillfeather"}))
+    response = await decide(server.settings(kind), ONE, {"Quillfeather": "hello"})
+    assert response["spam"].cause.endswith("(HTTP 400): Unknown field seed near …")
+
+
+@every_api
 async def test_transient_errors_are_retried_and_listed(server, kind):
     server.next = [hang_up, respond(429, retry_after_ms="1")]
     response = await decide(server.settings(kind, retries=2), ONE)
@@ -92,6 +99,7 @@ async def test_a_dripped_reply_does_not_outlast_the_deadline(server, kind):
 async def test_another_server_gets_only_the_key_named_for_it(server, kind, monkeypatch):
     for variable in ("OPENAI_API_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "TYPESAFE_API_KEY"):
         monkeypatch.setenv(variable, "vendor-secret")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-A: vendor-secret\nAuthorization: vendor-secret")
     monkeypatch.setenv("MY_KEY", "mine\n")
     response = await decide(server.settings(kind), ONE)
     await decide(server.settings(kind, api_key_env="MY_KEY"), ONE)

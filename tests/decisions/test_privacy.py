@@ -35,6 +35,36 @@ async def test_emails_and_cards_are_redacted(text, expected):
     assert await sent(text) == (expected or text)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("phone", "+44 (0)20 7946 0958"),
+        ("phone", "+4915112345678"),
+        ("phone", "0049 30 901820"),
+        ("phone", "(415) 555-2671"),
+        ("phone", "1-415-555-2671"),
+        ("phone", "06.12.34.56.78"),
+        ("phone", "07700900123"),
+        ("phone", "030/901820"),
+        ("iban", "DE89 3704 0044 0532 0130 00"),
+        ("iban", "DE89370400440532013000"),
+        ("iban", "gb29 nwbk 6016 1331 9268 19"),
+        ("iban", "nl91abna0417164300"),
+        ("iban", "BE68 5390 0754 7034"),
+        ("iban", "NO93 8601 1117 947"),
+        ("iban", "FR14 2004 1010 0505 0001 3M02 606"),
+    ],
+)
+async def test_phone_numbers_and_ibans_are_redacted(name, value):
+    assert await sent(f"Use {value} from now.") == f"Use [{name}] from now."
+
+
+async def test_bare_digits_are_a_phone_number_only_where_they_are_called_one():
+    kept = {"at": 1798557821, "when": "01.02.2026 10:30, 2026-01-05T09:00:00+01:00", "sum": 0.0125}
+    input = {"text": "Tel: 4155552671", "mobilePhone": 4155552671, **kept}
+    assert await sent(input) == {"text": "Tel: [phone]", "mobilePhone": "[phone]", **kept}
+
+
 async def test_redaction_reaches_keys_numbers_and_nested_values():
     input = {"a@x.example": 1, "b@x.example": [{"card": 4111111111111111}], "ok": True}
     assert await sent(input) == {"[email]": 1, "[email] 2": [{"card": "[card]"}], "ok": True}
@@ -45,7 +75,7 @@ async def test_declared_patterns_replace_the_defaults():
     assert await sent("M-12 a@x.example", redact=redact) == "[member] a@x.example"
 
 
-@pytest.mark.parametrize("unit", ["a", "a.", "1", "a@", "1111 "])
+@pytest.mark.parametrize("unit", ["a", "a.", "1", "a@", "1111 ", "+", "tel ", "'"])
 async def test_the_longest_input_is_redacted_within_the_deadline(unit):
     text = unit * (262_144 // len(unit))
     assert await sent(text) == ("[card] " if unit == "1111 " else text)

@@ -1,11 +1,12 @@
+import re
 import sys
 
 import aiohttp
 import openai
 import pytest
 
-from tidegate.errors import MissingExtraError
-from tidegate.local.chat_server import ChatServer, model_file
+from tidegate.errors import MissingExtraError, TidegateError
+from tidegate.local.chat_server import DEFAULT_MODEL, SMALL_MODEL, ChatServer, model_file
 
 
 def test_the_converted_model_knows_what_the_original_does(chat_server):
@@ -41,6 +42,21 @@ async def test_the_prompt_shows_tools_calls_and_results(chat_server):
 def test_a_cached_model_needs_no_hub(chat_server, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     assert model_file(chat_server.repository).is_file()
+
+
+@pytest.mark.parametrize("repository", [DEFAULT_MODEL, SMALL_MODEL])
+def test_the_hub_is_asked_for_one_commit(repository, tmp_path, monkeypatch):
+    monkeypatch.setenv("TIDEGATE_CACHE_DIR", str(tmp_path))
+    revisions = []
+
+    def download(repository, name, revision):
+        revisions.append(revision)
+        raise OSError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    with pytest.raises(TidegateError, match="Could not download"):
+        model_file(repository)
+    assert re.fullmatch("[0-9a-f]{40}", revisions[0])
 
 
 def test_without_the_extra_the_error_names_it(monkeypatch):

@@ -19,20 +19,22 @@ def completion(**message):
 
 
 async def drafts(handle, count=1, **draft):
+    question = draft_question("A secret")
     app = web.Application()
     app.router.add_post("/v1/chat/completions", handle)
     async with TestServer(app) as server:
         settings = desk(draft={"base_url": str(server.make_url("/v1")), "model": "m", **draft})
         async with build_draft_worker(settings) as worker:
-            return await asyncio.gather(*(worker.answer(draft_question()) for _ in range(count)))
+            return await asyncio.gather(*(worker.answer(question) for _ in range(count)))
 
 
 async def test_a_call_is_retried_read_and_priced_and_no_other_servers_key_is_sent(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: private\nAuthorization: Bearer private")
     seen = []
 
     async def handle(request):
-        seen.append((request.headers["Authorization"], await request.json()))
+        seen.append((str(request.headers), await request.json()))
         if len(seen) < 3:
             return web.Response(status=(429, 503)[len(seen) - 1])
         function = {"name": "get_order", "arguments": '{"order_id": "1842"}'}
@@ -42,9 +44,9 @@ async def test_a_call_is_retried_read_and_priced_and_no_other_servers_key_is_sen
     [got] = await drafts(handle, name="ours", prices=prices, extra_body={"seed": 1})
     assert (got.reply, got.proposals[0].arguments) == (None, {"order_id": "1842"})
     assert (got.usage.chat_calls, got.usage.cost_usd) == (3, Decimal("0.0011"))
-    authorization, body = seen[0]
-    assert "private" not in authorization
-    assert set(body) == {"model", "messages", "tools", "max_completion_tokens", "seed"}
+    headers, body = seen[0]
+    assert "private" not in headers
+    assert set(body) == {"model", "messages", "tools", "max_tokens", "seed"}
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ async def test_the_conversation_is_rebuilt_and_the_last_turn_has_no_tools():
         ('<tool_call>{"name": "secret"', "call_unparseable"),
         (calls("add_note", {"note": "secret" * 11_000}), "arguments_too_large"),
         (calls("add_note", '{"a":' * 500 + "1" + "}" * 500), "arguments_too_large"),
-        (calls("get_order", *[ORDER] * 5), "too_many_calls"),
+        (calls("get_order", *({"order_id": n} for n in range(5))), "too_many_calls"),
         (ChatReply("secret", finish_reason="length"), "reply_cut_off"),
         (ChatReply(None, finish_reason="content_filter"), "model_refused"),
         (" \n", "reply_empty"),

@@ -107,7 +107,7 @@ def completion(content, alternatives=None, finish_reason="stop", **message):
 
 
 def chat(body):
-    assert "max_tokens" not in body and body["max_completion_tokens"] > 0
+    assert ("max_tokens" in body) != ("max_completion_tokens" in body)
     if body.get("logprobs"):
         assert 0 < body["top_logprobs"] <= 20
         prompt = body["messages"][-1]["content"]

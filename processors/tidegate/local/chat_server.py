@@ -18,6 +18,10 @@ __all__ = ["DEFAULT_MODEL", "SMALL_MODEL", "ChatServer", "model_file"]
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_REVISIONS = {
+    DEFAULT_MODEL: "a10cc1512eabd3dde888204e902eca88bddb4951",
+    SMALL_MODEL: "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+}
 _CONTEXT_TOKENS = 4096
 _START_SECONDS = 120
 
@@ -86,8 +90,9 @@ class ChatServer:
 
 def model_file(repository: str) -> Path:
     """The model as GGUF, from the cache. The network is used only if it is not there."""
+    name = f"{repository.replace('/', '--')}-{_REVISIONS.get(repository, 'main')[:7]}"
     with cache_entry("chat") as folder:
-        target = folder / f"{repository.replace('/', '--')}-q8_0-v1.gguf"
+        target = folder / f"{name}-q8_0-v1.gguf"
         if not target.exists():
             _make(repository, target)
     return target
@@ -98,8 +103,11 @@ def _make(repository: str, target: Path) -> None:
 
     from tidegate.local.gguf_file import CHECKPOINT_FILES, convert
 
+    revision = _REVISIONS.get(repository)
     try:
-        *_, weights = (Path(hf_hub_download(repository, name)) for name in CHECKPOINT_FILES)
+        *_, weights = (
+            Path(hf_hub_download(repository, name, revision=revision)) for name in CHECKPOINT_FILES
+        )
     except Exception as error:  # The hub lets its HTTP and storage libraries' errors through.
         raise TidegateError(
             f"Could not download {repository} from huggingface.co ({type(error).__name__}). "

@@ -1,85 +1,73 @@
-"""Earlier calls as chat messages, and a chat model's reply as text or proposals. Pure."""
+"""Earlier calls as chat messages. Pure."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
-from tidegate.chat import ChatReply, Message, ToolRequest
-from tidegate.core.desk import Limits
-from tidegate.core.desk.drafts import turn_problem
+from tidegate.chat import Message
 from tidegate.events import Call
 from tidegate.events.models import Proposal
-from tidegate.models.question_context import FailedError
+from tidegate.models.memos import Memo
 
 Exchange = tuple[Proposal, dict[str, Any]]
 """A call, and what the model is told became of it."""
 
-_MAX_TOOL_NAME = 256
+_NOT_RUN = (
+    "An earlier call of this turn failed or was denied, so this one was not made. "
+    "Do not say that either was done."
+)
+_AMENDED = "An approver changed these arguments. Report these values, and not those you proposed."
 
 
 def result_of(call: Call) -> dict[str, Any]:
     """An unknown outcome is told as unknown, and a call that never ran as not run."""
     result: dict[str, Any] = {"outcome": call.outcome or "not run"}
     if call.reason:
-        result["reason"] = call.reason.message
+        result["reason"] = _NOT_RUN if call.reason.code == "not_run" else call.reason.message
     if call.output is not None:
         result["output"] = call.output
     return result
+
+
+def remarks_on(call: Call, times: int) -> dict[str, Any]:
+    """How the call that was judged differs from what the model asked for."""
+    remarks: dict[str, Any] = {}
+    if call.amended_from:
+        changed = {name: call.arguments.get(name) for name in call.amended_from}
+        remarks["amended"] = {"note": _AMENDED, "arguments": changed}
+    if times > 1:
+        fate = "It ran once." if call.outcome else "It counted as one call."
+        remarks["repeated"] = f"You made this call {times} times in one turn. {fate}"
+    return remarks
+
+
+def as_proposed(call: Call) -> dict[str, Any]:
+    """The arguments before any approver changed them. One that an approver added was null."""
+    earlier = call.amended_from or {}
+    added = {name for name, value in earlier.items() if value is None}
+    return {name: value for name, value in (call.arguments | earlier).items() if name not in added}
 
 
 def as_json(value: Any) -> str:
     return orjson.dumps(value).decode()
 
 
-def round_of(number: int, exchanges: Sequence[Exchange]) -> list[Message]:
-    """One turn of calls. The model's own call ids are not kept, so they are made anew."""
-    if not exchanges:
-        return []
-    # Nine letters and digits, the only form that every server takes.
-    ids = [f"call{number:03}{index:02}" for index in range(len(exchanges))]
-    calls = [
-        {
-            "id": call_id,
-            "type": "function",
-            "function": {"name": call.tool, "arguments": as_json(call.arguments)},
-        }
-        for call_id, (call, _) in zip(ids, exchanges, strict=True)
-    ]
-    results = [
-        {"role": "tool", "tool_call_id": call_id, "content": as_json(result)}
-        for call_id, (_, result) in zip(ids, exchanges, strict=True)
-    ]
-    return [{"role": "assistant", "content": None, "tool_calls": calls}, *results]
-
-
-def read(reply: ChatReply, limits: Limits) -> str | list[Proposal]:
-    """Text that comes with tool calls is only their preamble, and is dropped."""
-    if reply.finish_reason == "length":
-        raise FailedError("reply_cut_off", "The chat model's reply was cut off at its token limit.")
-    if reply.finish_reason == "content_filter":
-        raise FailedError("model_refused", "The chat model refused to answer.")
-    proposals = [_proposal(request) for request in reply.tool_calls]
-    # Half a surrogate pair cannot be encoded.
-    text = (reply.text or "").encode(errors="replace").decode().strip()
-    if problem := turn_problem(limits, text, proposals):
-        raise FailedError(problem.code, problem.message)
-    if not proposals and "<tool_call>" in text:
-        raise _unparseable("was written into the reply's text")
-    return proposals or text
-
-
-def _proposal(request: ToolRequest) -> Proposal:
-    if not (0 < len(request.name) <= _MAX_TOOL_NAME and request.name.isprintable()):
-        raise _unparseable("names no tool")
-    try:
-        arguments = orjson.loads(request.arguments.strip() or "{}")
-    except orjson.JSONDecodeError:
-        raise _unparseable("has arguments that are not JSON") from None
-    if not isinstance(arguments, dict):
-        raise _unparseable("has arguments that are not a JSON object")
-    return Proposal(tool=request.name, arguments=arguments)
-
-
-def _unparseable(problem: str) -> FailedError:
-    return FailedError("call_unparseable", f"The chat model's tool call {problem}.")
+def round_of(
+    earlier: Sequence[Message], exchanges: Sequence[Exchange], memo: Memo
+) -> list[Message]:
+    """One turn of calls, to follow the `earlier` messages."""
+    taken = {message.get("tool_call_id") for message in earlier}
+    calls, results = [], []
+    for index, (call, result) in enumerate(exchanges):
+        noted = memo.call(index)
+        call_id = noted.id
+        if not call_id or call_id in taken:
+            # Nine letters and digits, the only form that every server takes.
+            call_id = f"c{len(earlier):05}{index:03}"
+        taken.add(call_id)
+        function = {"name": call.tool, "arguments": as_json(call.arguments)}
+        calls.append({**noted.echo, "id": call_id, "type": "function", "function": function})
+        results.append({"role": "tool", "tool_call_id": call_id, "content": as_json(result)})
+    turn = {**memo.echo, "role": "assistant", "content": None, "tool_calls": calls}
+    return [turn, *results] if calls else []

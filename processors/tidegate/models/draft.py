@@ -1,7 +1,7 @@
 """The draft stage: one turn of a chat model, which ends in a reply or in proposed calls.
 
-It keeps nothing between turns. Searches for tools and a second try at a flagged reply happen
-inside the turn, so the router never hears of them.
+It keeps nothing between turns: what a later turn must know goes in the answer's memo. Searches for
+tools and a second try at a flagged reply happen inside the turn, so the router never hears of them.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,16 +12,17 @@ from opentelemetry import trace
 from tidegate.chat import ChatModel, Message, OpenAIChat
 from tidegate.decisions import Choice, ChoiceAnswer, Decider, Failure, LocalSettings, Provider
 from tidegate.decisions.providers.none import NoProvider
-from tidegate.decisions.redaction import Redactor
 from tidegate.errors import InputError
-from tidegate.events.models import DraftAnswer, DraftQuestion, Proposal
-from tidegate.models import conversation
+from tidegate.events.models import DraftAnswer, DraftQuestion
+from tidegate.models import conversation, memos
 from tidegate.models.base import Clock, Worker, input_of, log
 from tidegate.models.calling import Caller
 from tidegate.models.grounding import Library
 from tidegate.models.guards import Checks
+from tidegate.models.placeholders import Placeholders
 from tidegate.models.prompt import Prompter
-from tidegate.models.question_context import FailedError, HeldError, Input, QuestionContext, failed
+from tidegate.models.question_context import FailedError, HeldError, QuestionContext, failed
+from tidegate.models.reading import Proposed, Reader, Said
 from tidegate.models.relevance import Ranker
 from tidegate.models.toolbox import SEARCH, SelectiveToolbox, Toolbox
 from tidegate.settings import Settings
@@ -36,8 +37,6 @@ Chats = ChatModel | Mapping[str, ChatModel]
 
 _MODEL = "model"
 _AGAIN = "That reply did not pass the {check} check. Write a different reply to my last message."
-# The router counts rounds from 0, and allows far fewer than this.
-_FIRST_SEARCH_ROUND = 100
 # A server that runs one call at a time, in 15 s, still answers eight within the default timeout.
 _DEFAULT_CONCURRENCY = 8
 _DEFAULT_IN_FLIGHT = 512
@@ -59,6 +58,7 @@ class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
         self._draft = draft = settings.draft
         super().__init__(settings, draft.outage, clock)
         self._limits = settings.limits
+        self._reader = Reader(settings.limits, settings.tools)
         self._checks = Checks(draft.guards)
         # A desk whose drafts ask no decision model does not load one.
         self._asks = self._asker(settings, decider if _needs_decider(draft) else NoProvider())
@@ -76,8 +76,8 @@ class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
             folders = ranker("folder", grounding.folder_relevance)
             passages = ranker("passage", grounding.relevance)
             self._library = Library(grounding, settings.base_dir, folders, passages)
-        redactor = Redactor(settings.decision.redact if draft.redact is None else draft.redact)
-        self._prompter = Prompter(draft, self._library, self._asks, redactor)
+        self._redactions = settings.decision.redact if draft.redact is None else draft.redact
+        self._prompter = Prompter(draft, self._library, self._asks)
         others = draft.model_choice.models if draft.model_choice else {}
         concurrency = draft.in_flight or _DEFAULT_CONCURRENCY
         self._callers = {
@@ -95,26 +95,32 @@ class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
             await self._library.prepare()
 
     async def _work(self, question: DraftQuestion, context: QuestionContext) -> dict[str, Any]:
-        caller = await self._choose(context, input_of(question))
-        messages = await self._prompter.messages(context, question, redact=caller.model.hosted)
+        choice = await self._choose(context, question)
+        caller = self._callers[choice]
+        model = caller.model
+        author = f"{model.name} {model.model} {'hosted' if model.hosted else 'own'}"
+        placeholders = Placeholders(self._redactions if model.hosted else (), question)
+        messages = await self._prompter.messages(context, question, placeholders, author)
         may_retry = self._draft.retry_flagged
-        outcome = await self._turn(context, question, caller, messages)
-        while isinstance(outcome, str):
-            finding = await self._checks.check(self._asks, context, outcome)
+        outcome = await self._turn(context, question, caller, messages, placeholders)
+        while isinstance(outcome, Said):
+            finding = await self._checks.check(self._asks, context, outcome.text)
             if finding is None:
-                return {"reply": outcome}
+                return {"reply": outcome.text}
             if finding.kind == "failed" or not may_retry:
                 raise HeldError(finding.reason("The draft"))
             may_retry = False
             messages += [
-                {"role": "assistant", "content": outcome},
+                {"role": "assistant", "content": outcome.as_written},
                 {"role": "user", "content": _AGAIN.format(check=finding.check)},
             ]
-            outcome = conversation.read(await caller.call(context, messages, []), self._limits)
+            outcome = self._reader.read(await caller.call(context, messages, []), placeholders)
         if question.last_turn:
             message = "The chat model proposed a call on its last turn, and wrote no reply."
             raise FailedError("step_limit", message)
-        return {"proposals": outcome}
+        memo = outcome.memo.model_copy(update={"choice": choice, "author": author})
+        proposals = outcome.proposals
+        return {"proposals": proposals, "memo": memos.written(memo, question, proposals)}
 
     async def _turn(
         self,
@@ -122,7 +128,8 @@ class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
         question: DraftQuestion,
         caller: Caller,
         messages: list[Message],
-    ) -> str | list[Proposal]:
+        placeholders: Placeholders,
+    ) -> Said | Proposed:
         """Call the model until it does something other than search. `messages` grows."""
         toolbox, shown, searches = self._toolbox, set[str](), 0
         if not question.last_turn:
@@ -134,34 +141,40 @@ class DraftWorker(Worker[DraftQuestion, DraftAnswer]):
         while True:
             tools = toolbox.offer(shown, search=searches > 0)
             trace.get_current_span().set_attribute(names.DRAFT_TOOLS_OFFERED, len(tools))
-            outcome = conversation.read(await caller.call(context, messages, tools), self._limits)
-            if isinstance(outcome, str) or not toolbox.searches:
+            outcome = self._reader.read(await caller.call(context, messages, tools), placeholders)
+            if isinstance(outcome, Said) or not toolbox.searches:
                 return outcome
-            if proposals := [each for each in outcome if each.tool != SEARCH]:
-                return proposals
+            if (others := outcome.without(SEARCH)).proposals:
+                return others
             if searches == 0:
                 raise FailedError("step_limit", "The chat model kept searching for tools.")
             searches -= 1
             exchanges: list[conversation.Exchange] = []
-            for search in outcome:
+            for search in outcome.proposals:
                 query = str(search.arguments.get("query") or question.text)
                 found = await toolbox.find(context, query, shown)
                 shown.update(found)
-                exchanges.append((search, {"new_tools": found}))
-            messages += conversation.round_of(_FIRST_SEARCH_ROUND + searches, exchanges)
+                hidden = search.model_copy(
+                    update={"arguments": placeholders.hide(search.arguments)}
+                )
+                exchanges.append((hidden, {"new_tools": found}))
+            messages += conversation.round_of(messages, exchanges, outcome.memo)
 
-    async def _choose(self, context: QuestionContext, input: Input) -> Caller:
+    async def _choose(self, context: QuestionContext, question: DraftQuestion) -> str:
         choice = self._draft.model_choice
         if choice is None:
-            return self._callers[DEFAULT]
+            return DEFAULT
+        # The model that began goes on, since some refuse earlier calls that they did not sign.
+        if (began := memos.memo_of(question, 0).choice) in self._callers:
+            return began
         others = {name: each.description for name, each in choice.models.items()}
         asked = Choice(instructions=choice.instructions, options={DEFAULT: choice.default} | others)
-        answer = (await self._asks.ask(context, input, {_MODEL: asked}))[_MODEL]
+        answer = (await self._asks.ask(context, input_of(question), {_MODEL: asked}))[_MODEL]
         if isinstance(answer, Failure) and choice.on_failure == "fail":
             raise failed(answer, "No chat model could be chosen")
         if isinstance(answer, ChoiceAnswer) and (answer.margin or 0) >= choice.margin:
-            return self._callers[answer.value]
-        return self._callers[DEFAULT]
+            return answer.value
+        return DEFAULT
 
     def _chat_model(
         self, name: str, settings: ChatModelSettings, serve: Serve | None, given: Chats | None

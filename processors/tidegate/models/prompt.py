@@ -5,7 +5,6 @@ from typing import Any
 from opentelemetry import trace
 
 from tidegate.chat import Message
-from tidegate.decisions.redaction import Redactor
 from tidegate.events import Call
 from tidegate.events.models import DraftQuestion, Proposal
 from tidegate.models import conversation
@@ -13,46 +12,53 @@ from tidegate.models.asking import Asker
 from tidegate.models.base import input_of, log
 from tidegate.models.grounding import Library
 from tidegate.models.guards import Checks, strings_in
+from tidegate.models.memos import memo_of
+from tidegate.models.placeholders import Placeholders
 from tidegate.models.question_context import HeldError, QuestionContext
 from tidegate.settings.draft import DraftSettings, Screening
 from tidegate.telemetry import names
 
-_UNCHANGED = Redactor(())
+_ON_PLACEHOLDERS = (
+    "Private values appear as placeholders in square brackets. Where you need one, in a call or a "
+    "reply, copy its placeholder exactly, as text. Never make one up."
+)
 
 
 class Prompter:
-    def __init__(
-        self, settings: DraftSettings, library: Library | None, asker: Asker, redactor: Redactor
-    ) -> None:
+    def __init__(self, settings: DraftSettings, library: Library | None, asker: Asker) -> None:
         screening = settings.screening or Screening()
         self._instructions = settings.instructions
         self._checks = Checks(screening.guards)
         self._holds = screening.on_flag == "hold"
         self._library = library
         self._asker = asker
-        self._redactor = redactor
 
     async def messages(
-        self, context: QuestionContext, question: DraftQuestion, *, redact: bool
+        self,
+        context: QuestionContext,
+        question: DraftQuestion,
+        placeholders: Placeholders,
+        author: str,
     ) -> list[Message]:
-        redactor = self._redactor if redact else _UNCHANGED
+        """`author` names the model that will read them."""
+        hide = placeholders.hide
+        system = {"role": "system", "content": placeholders.escape(self._instructions)}
+        history = [{"role": turn.role, "content": hide(turn.text)} for turn in question.history]
         # Passages go with the request, where a small model heeds them and the system message
         # stays the same for a provider's prompt cache.
-        request = await self._preface(context, question) + redactor.text(question.text)
-        messages: list[Message] = [
-            {"role": "system", "content": self._instructions},
-            *({"role": t.role, "content": redactor.text(t.text)} for t in question.history),
-            {"role": "user", "content": request},
-        ]
+        request = placeholders.escape(await self._preface(context, question)) + hide(question.text)
+        messages: list[Message] = [system, *history, {"role": "user", "content": request}]
         for number, calls in enumerate(question.rounds):
-            exchanges = [
-                (
-                    Proposal(tool=call.tool, arguments=_redacted(redactor, call.arguments)),
-                    _redacted(redactor, await self._result(context, call)),
-                )
-                for call in calls
-            ]
-            messages += conversation.round_of(number, exchanges)
+            memo = memo_of(question, number).for_model(author)
+            exchanges = []
+            for index, call in enumerate(calls):
+                proposal = Proposal(tool=call.tool, arguments=hide(conversation.as_proposed(call)))
+                remarks = conversation.remarks_on(call, memo.call(index).times)
+                # Value by value: in JSON text, an escape would join the address after it.
+                exchanges.append((proposal, hide(await self._result(context, call) | remarks)))
+            messages += conversation.round_of(messages, exchanges, memo)
+        if placeholders.are_used:
+            system["content"] += f"\n\n{_ON_PLACEHOLDERS}"
         return messages
 
     async def _preface(self, context: QuestionContext, question: DraftQuestion) -> str:
@@ -85,8 +91,3 @@ class Prompter:
             raise HeldError(reason)
         log.warning("%s It was kept from the chat model.", reason.message)
         return False
-
-
-def _redacted(redactor: Redactor, value: dict[str, Any]) -> dict[str, Any]:
-    # Value by value: in JSON text, an escape such as "\n" would join the address after it.
-    return redactor.mapping(value)

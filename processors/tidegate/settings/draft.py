@@ -21,6 +21,8 @@ class ChatModelSettings(HttpSettings):
     """With no `base_url`, a SmolLM2 is the embedded model and any other name is OpenAI's."""
 
     model: Text = _EMBEDDED[0]
+    api: Literal["chat", "responses"] | None = None
+    """If unset, Chat Completions unless the model takes tools only on the Responses API."""
     timeout_seconds: float = Field(default=120, gt=0, allow_inf_nan=False)
     max_tokens: int = Field(default=1024, ge=1)
     temperature: float | None = Field(default=None, ge=0, le=2)

@@ -15,5 +15,5 @@ class Redaction(BaseModel):
     pattern: re.Pattern[str]
 
 
-Redact = Literal["email", "card"] | Redaction
-DEFAULT_REDACTIONS: tuple[Redact, ...] = ("email", "card")
+Redact = Literal["email", "card", "phone", "iban"] | Redaction
+DEFAULT_REDACTIONS: tuple[Redact, ...] = ("email", "card", "phone", "iban")

@@ -13,6 +13,7 @@ from tidegate.decisions.provider import Capabilities, RawAnswer, Reply
 from tidegate.decisions.providers import wire
 from tidegate.decisions.providers.logprobs import LABELS, TOP_LOGPROBS, read_choice
 from tidegate.decisions.providers.openai import OpenAICompatible, with_criteria
+from tidegate.decisions.providers.thinking import without_thinking
 from tidegate.decisions.request import Input, Request
 from tidegate.settings.failures import FailureKind
 from tidegate.settings.http_providers import ChatSettings
@@ -52,8 +53,9 @@ class _ChatProvider(OpenAICompatible):
             ]
             content = [*images, {"type": "text", "text": content}]
         fields["messages"] = [*opening, {"role": "user", "content": content}]
-        fields["max_completion_tokens"] = self._max_tokens or max_tokens
-        body, text = await self._post("/chat/completions", request, fields | self._fields)
+        fields["model"] = request.model or self.model
+        client = await self._connected()
+        body, text = await client.chat(fields | self._fields, self._max_tokens or max_tokens)
         if not isinstance(wire.at(body, "choices", 0, "message"), dict):
             raise wire.unparseable("The reply has no message.", text)
         return body, text
@@ -176,7 +178,7 @@ def _response_format(allowed: dict[str, list[Any]]) -> dict[str, Any]:
 
 
 def _refusal(choice: Any) -> Failure | None:
-    refused = choice["message"].get("refusal") or choice.get("finish_reason") == "content_filter"
+    refused = wire.is_refusal(choice["message"]) or choice.get("finish_reason") == "content_filter"
     return wire.refusal() if refused else None
 
 
@@ -189,7 +191,7 @@ def _read_object(choice: Any) -> wire.JsonObject | Failure:
             "The reply was cut off at its token limit.",
             "Raise max_tokens, or switch off the model's thinking.",
         )
-    content = str(choice["message"].get("content")).strip()
+    content = without_thinking(wire.content_of(choice["message"]) or "").strip()
     fenced = _FENCED.fullmatch(content)
     found = wire.parse_object(fenced[1] if fenced else content)
     if found is None:

@@ -6,9 +6,10 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from tidegate.decisions.provider import Capabilities, Provider, ProviderError
+from tidegate.decisions.providers.rejections import explanation
 from tidegate.decisions.providers.wire import CHECK_URL
 from tidegate.settings.failures import FailureKind
 from tidegate.settings.http_providers import HttpSettings
@@ -70,16 +71,20 @@ class HttpErrors:
             transient=True,
         )
 
-    def rejected(self, status: int, body: str, headers: Mapping[str, str]) -> ProviderError:
-        """Error bodies can echo the input, so they are searched but never quoted."""
+    def rejected(
+        self, status: int, body: str, headers: Mapping[str, str], sent: Mapping[str, Any]
+    ) -> ProviderError:
+        """Error bodies can echo the request, `sent`, so they are never quoted as they are."""
         kind, meaning, remedy, transient = _status_meaning(status, body, self._settings.key_env)
+        body = body.replace(self._api_key, "[key]")
+        said = explanation(body, sent) if status == 400 or kind == FailureKind.INVALID else ""
         return ProviderError(
             kind,
-            f"{meaning} (HTTP {status}).",
+            f"{meaning} (HTTP {status})" + (f": {said}" if said else "."),
             remedy,
             transient=transient,
             retry_after=retry_after_of(headers),
-            content=body.replace(self._api_key, "[key]"),
+            content=body,
         )
 
 
@@ -110,7 +115,7 @@ def _status_meaning(
     if status == 409 or status >= 500:
         remedy = "Check the provider's status, or add a fallback provider."
         return kinds.UNAVAILABLE, "The server failed", remedy, True
-    remedy = "Check the model's name and settings. Switch on capture to log the server's reason."
+    remedy = "Check the model's name and settings. Switch on capture to log the whole reply."
     return kinds.INVALID, "The server rejected the request", remedy, False
 
 

@@ -2,11 +2,13 @@
 
 import math
 from collections import defaultdict
+from itertools import accumulate
 from typing import Any
 
 from tidegate.decisions.answers import Failure
 from tidegate.decisions.provider import RawAnswer
 from tidegate.decisions.providers import wire
+from tidegate.decisions.providers.thinking import without_thinking
 from tidegate.settings.failures import FailureKind
 from tidegate.settings.questions import Choice, Question, Scale, YesNo
 
@@ -20,6 +22,11 @@ _MALFORMED = Failure(
     "The reply's logprobs are not log probabilities.",
     "Use another server, or `mode: json`.",
 )
+_ONLY_THINKING = Failure(
+    FailureKind.UNPARSEABLE,
+    "The model thought, and wrote no answer.",
+    "Switch off the model's thinking, or raise max_tokens.",
+)
 
 
 def read_choice(question: Question, choice: Any) -> RawAnswer | Failure:
@@ -27,7 +34,11 @@ def read_choice(question: Question, choice: Any) -> RawAnswer | Failure:
     outcomes = dict(zip(LABELS, question.outcomes, strict=False))
     tokens = wire.at(choice, "logprobs", "content")
     if not isinstance(tokens, list) or not tokens:
-        return _unmeasured(question, outcomes.get(_label(wire.at(choice, "message", "content"))))
+        said = without_thinking(wire.content_of(wire.at(choice, "message")) or "")
+        return _unmeasured(question, outcomes.get(_label(said)))
+    tokens = _after_thinking(tokens, wire.at(choice, "message"))
+    if not tokens:
+        return _ONLY_THINKING
     # Found among the tokens, which need not spell `content`: a server may strip some from it.
     token = next((each for each in tokens if _label(wire.at(each, "token"))), tokens[0])
     alternatives = _alternatives(token)
@@ -48,6 +59,23 @@ def read_choice(question: Question, choice: Any) -> RawAnswer | Failure:
     total = mass if len(masses) == len(outcomes) else mass + unlisted
     probabilities = {outcome: p / total for outcome, p in masses.items()}
     return RawAnswer(question.kind, None, probabilities, details={"label_mass": min(mass, 1.0)})
+
+
+def _after_thinking(tokens: list[Any], message: Any) -> list[Any]:
+    """Thinking that starts "A customer asks" must not be measured as the answer A."""
+    texts = [wire.text(token, "token") or "" for token in tokens]
+    whole = "".join(texts)
+    answer = without_thinking(whole)
+    apart = wire.text(message, "reasoning_content") or wire.text(message, "reasoning") or ""
+    if answer == whole and apart.strip():
+        if not wire.content_of(message):
+            return []
+        answer = whole.lstrip().removeprefix(apart.strip())
+    if answer == whole:
+        return tokens
+    begins = len(whole) - len(answer) if whole.endswith(answer) else 0
+    ends = accumulate(map(len, texts))
+    return [token for token, end in zip(tokens, ends, strict=True) if end > begins]
 
 
 def _label(text: Any) -> str:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tidegate.decisions.answers import Failure, Usage
+from tidegate.decisions.answers import Failure
 from tidegate.decisions.provider import Capabilities, RawAnswer, Reply
 from tidegate.decisions.providers import wire
 from tidegate.decisions.providers.http import HttpProvider
@@ -20,12 +20,6 @@ class OpenAICompatible(HttpProvider["OpenAIClient"]):
 
         return OpenAIClient(self._settings, self._api_key, self._errors)
 
-    async def _post(
-        self, path: str, request: Request, fields: dict[str, Any]
-    ) -> tuple[wire.JsonObject, str]:
-        client = await self._connected()
-        return await client.post(path, {"model": request.model or self.model, **fields})
-
     async def aclose(self) -> None:
         if self._client is not None:
             await self._client.close()
@@ -40,18 +34,15 @@ class OpenAIProvider(OpenAICompatible):
     async def answer(self, request: Request) -> Reply:
         questions = [_question(name, question) for name, question in request.questions.items()]
         fields = {"input": _input(request), "questions": questions}
-        body, text = await self._post("/decisions", request, fields)
+        client = await self._connected()
+        body, text = await client.post(
+            "/decisions", {"model": request.model or self.model, **fields}
+        )
         answers = body.get("answers")
         if not isinstance(answers, list):
             raise wire.unparseable("The reply has no `answers` list.", text)
-        usage = Usage(
-            wire.count(body, "usage", "input_tokens"),
-            wire.count(body, "usage", "output_tokens"),
-            wire.count(body, "usage", "input_tokens_details", "cached_tokens"),
-            wire.count(body, "usage", "input_tokens_details", "cache_write_tokens"),
-        )
         named = [(_name(each, position), _answer(each)) for position, each in enumerate(answers)]
-        return Reply(named, wire.model_of(body), usage, text)
+        return Reply(named, wire.model_of(body), wire.usage(body), text)
 
 
 def with_criteria(question: Question) -> str:

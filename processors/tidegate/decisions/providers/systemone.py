@@ -3,6 +3,7 @@
 Requests keep to what all those servers accept: string descriptions, no nulls, no extra keys.
 """
 
+import json
 import logging
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Self
@@ -99,7 +100,9 @@ class SystemOneProvider(HttpProvider["AsyncTypeSafeClient"]):
                 response_model=_Unparsed,
             )
         except sdk.TypeSafeAPIError as error:
-            raise self._errors.rejected(error.status, str(error.body), error.headers) from None
+            body = error.body if isinstance(error.body, str) else json.dumps(error.body)
+            sent = {"model": request.model or self.model, "state": request.input}
+            raise self._errors.rejected(error.status, body, error.headers, sent) from None
         except sdk.TypeSafeAPIConnectionError:
             raise self._errors.unreachable() from None
         finally:

@@ -66,13 +66,44 @@ def count(value: Any, *path: str) -> int | None:
     return found if type(found) is int and found >= 0 else None
 
 
+def text(value: Any, *path: str | int) -> str | None:
+    found = at(value, *path)
+    return found if isinstance(found, str) else None
+
+
+def content_of(message: Any) -> str | None:
+    """A message's text. Of a list of parts, those with thinking or anything else are left out."""
+    parts = at(message, "content")
+    if not isinstance(parts, list):
+        return text(message, "content")
+    return "".join(
+        part if isinstance(part, str) else text(part, "text") or ""
+        for part in parts
+        if isinstance(part, str)
+        or (at(part, "type") in ("text", "output_text") and not at(part, "thought"))
+    )
+
+
+def is_refusal(message: Any) -> bool:
+    parts = at(message, "content")
+    return any(at(each, "refusal") for each in [message, *(parts if type(parts) is list else ())])
+
+
 def chat_usage(body: JsonObject) -> Usage:
     """The token counts in a reply of the Chat Completions API."""
+    return usage(body, "prompt_tokens", "completion_tokens")
+
+
+def usage(body: JsonObject, read: str = "input_tokens", written: str = "output_tokens") -> Usage:
+    """The token counts in a reply, by default under the names of OpenAI's newer APIs."""
+    counts = body.get("usage")
+    input, output, total = (count(counts, name) for name in (read, written, "total_tokens"))
+    if input is not None and total is not None and total > input + (output or 0):
+        # Gemini and xAI bill thinking as output, and count it only in the total.
+        output = total - input
+    details = at(counts, f"{read}_details")
     return Usage(
-        count(body, "usage", "prompt_tokens"),
-        count(body, "usage", "completion_tokens"),
-        count(body, "usage", "prompt_tokens_details", "cached_tokens"),
-        count(body, "usage", "prompt_tokens_details", "cache_write_tokens"),
+        input, output, count(details, "cached_tokens"), count(details, "cache_write_tokens")
     )
 
 
