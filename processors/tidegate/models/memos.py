@@ -54,7 +54,8 @@ def encodable(value: Any) -> Any:
 
 def written(memo: Memo, question: DraftQuestion, proposals: Sequence[Proposal]) -> str:
     """It takes at most half of the room that the draft has left, unless signatures need more."""
-    arguments = [call.arguments for calls in (*question.rounds, proposals) for call in calls]
+    arguments = [call.arguments for calls in question.rounds for call in calls]
+    arguments += [proposal.arguments for proposal in proposals]
     room = (_DRAFT_BYTES - json_size([arguments, question.memos])) // 2
     # Plain reasoning has only to be there, so its end will do. What is signed cannot be cut.
     reasoning = memo.echo.get("reasoning_content")
