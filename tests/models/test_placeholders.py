@@ -102,7 +102,9 @@ async def test_a_placeholder_that_a_user_typed_stays_as_typed(typed):
     assert (await drafted_by(Hosted(lambda *_: typed), question)).reply == typed
 
 
-@pytest.mark.parametrize("invented", ["[email]", "[phone_2]", "[card 1]", "[email_0123abcd]"])
+@pytest.mark.parametrize(
+    "invented", ["[email]", "[phone_2]", "[name_0123abcd]", "[card 1]", "[email_0123abcd]"]
+)
 @pytest.mark.parametrize("write", [str, lambda it: calls("add_note", {"note": [f"To {it}"]})])
 async def test_an_invented_placeholder_reaches_no_tool_and_no_customer(invented, write):
     got = await drafted_by(Hosted(lambda *_: write(invented)), draft_question(TEXT))

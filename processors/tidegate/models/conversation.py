@@ -14,7 +14,7 @@ Exchange = tuple[Proposal, dict[str, Any]]
 """A call, and what the model is told became of it."""
 
 _NOT_RUN = (
-    "An earlier call of this turn failed or was denied, so this one was not made. "
+    "An earlier call of this turn did not succeed, so this one was not made. "
     "Do not say that either was done."
 )
 _AMENDED = "An approver changed these arguments. Report these values, and not those you proposed."

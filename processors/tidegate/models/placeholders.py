@@ -38,7 +38,10 @@ class Placeholders(Redactor):
         names = "|".join([_LITERAL, *(re.escape(each.name) for each in self._redactions)])
         # Models drop the brackets, change the case, and escape for Markdown.
         exact = rf"(?P<open>\\?\[)?(?:{names})\\?_(?P<tag>[0-9a-f]{{{_DIGITS}}})(?(open)\\?\]|\b)"
-        similar = rf"\[(?:{names})(?:\\?[_:#-]\w{{1,16}}| ?\d{{1,16}}|(?!\]\())\]"
+        similar = (
+            rf"\[(?:{names})(?:\\?[_:#-]\w{{1,16}}| ?\d{{1,16}}| number| address|(?!\]\())\]"
+            rf"|\[[a-z]{{1,20}}_(?:[0-9a-f]{{{_DIGITS}}}|\d\d?)\]"
+        )
         self._pattern = re.compile(f"{exact}|{similar}", re.IGNORECASE)
 
     @property
