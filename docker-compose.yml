@@ -9,6 +9,8 @@ x-tidegate: &tidegate
     args: {EXTRAS: local}
   environment:
     TIDEGATE_BOOTSTRAP_SERVERS: kafka:19092
+    TIDEGATE_CONFIG: /opt/tidegate/lib/python3.11/site-packages/tidegate/example
+    TIDEGATE_IDENTITY__MODE: trusted
     TIDEGATE_SHOP_URL: http://shop:8400
     OTEL_EXPORTER_OTLP_ENDPOINT: http://traces:4318
     OTEL_METRICS_EXPORTER: none # Jaeger takes only traces.

@@ -133,6 +133,7 @@ def test_a_flood_is_summed_up_once_a_minute_with_unknown_outcomes_first(desk, he
     world = World()
     world.request(operation=cancel_shipment())
     world.end_job("unknown")
+    world.wait(minutes=5)
     desk.start(entry("A"))
     for number in range(6):
         desk.take(like(held, approval_id=f"single-{number}"))

@@ -107,7 +107,7 @@ def test_a_stage_is_ready_while_it_runs_and_live_while_it_beats(settings, skip_a
         assert statuses(settings) == (503, 503)
         monitor.beat()
         assert statuses(settings) == (200, 200)
-        assert get(settings, "/metrics")[0] == 404
+        assert get(settings, "/other")[0] == 404
 
 
 def test_a_model_stage_whose_questions_never_end_is_stuck(settings, skip_ahead):
@@ -142,6 +142,28 @@ def test_another_stage_takes_the_port_over_and_forgets_the_one_that_left(setting
                 except OSError:
                     assert time.monotonic() < give_up
                     time.sleep(0.05)
+
+
+def test_one_scrape_has_every_stage_and_names_each_metric_once(settings):
+    url = f"http://127.0.0.1:{settings.telemetry.health_port}/metrics"
+    with monitored(settings, "router"), monitored(settings, "notify") as notifier:
+        notifier.on_notice("SLACK_URL", False)
+        with urlopen(url, timeout=30) as reply:
+            text = reply.read().decode()
+    for stage in ("router", "notify"):
+        assert (
+            f'tidegate_stage_silence_seconds{{phase="starting",tidegate_stage="{stage}"}}' in text
+        )
+    assert text.count("# TYPE tidegate_stage_silence_seconds gauge") == 1
+    labels = 'channel="SLACK_URL",outcome="failed",tidegate_stage="notify"'
+    assert f"tidegate_notices_total{{{labels}}} 1.0" in text
+
+
+def test_metrics_can_be_turned_off(tmp_path):
+    telemetry = {"health_port": free_port(), "metrics": False}
+    settings = load_settings(EXAMPLE_DESK, state_dir=tmp_path, telemetry=telemetry)
+    with monitored(settings, "router"):
+        assert get(settings, "/metrics") == (404, {"error": "Metrics are turned off."})
 
 
 def test_a_clash_stops_the_start(settings):

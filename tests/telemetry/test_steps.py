@@ -83,6 +83,7 @@ class Watched(World):
         return found
 
 
+ORDER = {"order_id": "1842"}
 OPERATION = ["process requests", "route operation", "authorize {}", "dispatch {}", "outcome {}"]
 
 
@@ -207,6 +208,7 @@ def test_gauges_scan_a_task_once_and_then_follow_its_steps(scans, monkeypatch):
 
 def test_calls_that_wait_for_a_target_or_a_resume_show_by_tool(monkeypatch):
     def gauges():
+        world.sample("dispatcher")
         counts = world.series("tidegate.tool.waiting", "tool")
         ages = world.series("tidegate.tool.waiting.oldest", "tool")
         assert set(counts) == set(world.desk.tools)
@@ -232,6 +234,41 @@ def test_calls_that_wait_for_a_target_or_a_resume_show_by_tool(monkeypatch):
     world.end_job(job=trying)
     world.end_job()
     assert gauges() == {"refund_order": (1, 300)}
+
+
+def test_waiting_calls_are_tallied_in_blocks_and_stay_exact(monkeypatch):
+    def gauges():
+        world.sample("dispatcher")
+        names = ("tidegate.tool.waiting", "tidegate.tool.waiting.oldest")
+        return tuple(world.series(name, "tool")["get_order"] for name in names)
+
+    world = Watched(partitions=1)
+    world.sample("dispatcher")
+    world.command("pause", SUPERVISOR, tool="get_order")
+    for number in range(300):
+        who = AGENT | {"id": f"agent-{number}"}
+        world.request(f"r{number}", who, operation={"tool": "get_order", "arguments": ORDER})
+        if number < 2:
+            world.wait(seconds=10)
+    monkeypatch.setattr(time, "time", lambda: START.timestamp() + 100)
+    assert gauges() == (300, 100)
+    (queues,) = world.monitors["dispatcher"]._waiting._tasks.values()
+    assert len(queues.tallies) == 3
+    world.command("cancel", AGENT | {"id": "agent-0"}, request_id="r0")
+    assert gauges() == (299, 90)
+
+
+def test_a_write_that_waits_for_its_target_and_for_a_resume_counts_once():
+    world = Watched(partitions=1)
+    world.sample("dispatcher")
+    world.request(operation=cancel_shipment())
+    for _ in range(3):
+        world.end_job("unsent")
+    world.command("pause", SUPERVISOR, tool="cancel_shipment")
+    world.wait(minutes=10)
+    assert len(world.states["dispatcher", 0].scan("queue:")) == 2
+    world.sample("dispatcher")
+    assert world.series("tidegate.tool.waiting", "tool")["cancel_shipment"] == 1
 
 
 def test_a_fault_in_telemetry_is_logged_once_and_stops_nothing(monkeypatch, caplog):

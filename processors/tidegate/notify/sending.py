@@ -15,6 +15,7 @@ from tidegate.settings.kafka import Secret
 for _name in ("apprise", "urllib3", "requests_oauthlib", "oauthlib"):
     logging.getLogger(_name).addHandler(logging.NullHandler())
     logging.getLogger(_name).propagate = False
+    logging.getLogger(_name).disabled = True
 
 _ASSET = apprise.AppriseAsset(app_id="Tidegate", app_desc="Tidegate", async_mode=False)
 

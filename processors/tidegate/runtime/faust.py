@@ -30,6 +30,7 @@ from tidegate.models.base import fault
 from tidegate.runtime.answering import Answering, OnAnswer
 from tidegate.runtime.backlog import Partition, Place, Record
 from tidegate.runtime.clock import Clock, UntrustedClockError
+from tidegate.runtime.fetching import FetchWatch, Reach
 from tidegate.runtime.observer import Phase
 from tidegate.runtime.progress import Commit
 from tidegate.settings import Settings
@@ -40,6 +41,7 @@ _ANSWERS = "answers"
 _COMMIT_SECONDS = 0.5
 _BUFFERED_RECORDS = 2048
 _LEAVE_SECONDS = 5.0
+_LOOK_SECONDS = 5.0
 # How long the rounds of commits may stall before the group gives the partitions to another worker.
 _STALL_SECONDS = 300.0
 
@@ -62,9 +64,9 @@ async def host(
 
     Without `stop`, SIGTERM and SIGINT stop it. `ready` is called once it has joined its group.
     `on_answer` follows each delivery, and `on_beat` each round of commits: twice a second, unless
-    the event loop or a commit is stuck. A fault raises `TidegateError`, and the process should
-    then end: what was not answered is read again. While its clock disagrees with the broker's, it
-    stays out of its group.
+    the event loop, a commit or the consumer is stuck. A fault raises `TidegateError`, and the
+    process should then end: what was not answered is read again. While its clock disagrees with
+    the broker's, it stays out of its group.
     """
     async with AsyncExitStack() as stack:
         if stop is None:
@@ -128,6 +130,7 @@ class _Host:
             on_answer=on_answer,
         )
         self._committed: dict[Partition, Commit] = {}
+        self._fetching = FetchWatch()
         self._app = _app(settings, worker.stage)
         inputs = map(topics.name, topics.inputs(worker.stage))
         topic = self._app.topic(*inputs, acks=False, allow_empty=True)
@@ -138,6 +141,7 @@ class _Host:
         watched: list[asyncio.Future[Any]] = [
             serving := asyncio.create_task(self._serve(ready, on_beat)),
             asyncio.create_task(self._app.wait_for_stopped()),
+            asyncio.create_task(self._watch_fetching()),
             asyncio.create_task(stop.wait()),
             asyncio.create_task(self.clock_failed.wait()),
             self._answering.fault,
@@ -180,8 +184,19 @@ class _Host:
                 answering.begin_next()
             await self._commit(answering.commits())
             await self._app.consumer.stay_in_group()
-            on_beat(len(answering.tasks), len(answering.backlog), self._worker.calls_ended)
+            if not self._fetching.has_stopped:
+                on_beat(len(answering.tasks), len(answering.backlog), self._worker.calls_ended)
             await asyncio.sleep(_COMMIT_SECONDS)
+
+    async def _watch_fetching(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            reaches: dict[Partition, Reach] = {}
+            # It cannot tell while it starts, in a rebalance, or with the broker away. A restart
+            # would mend none of those.
+            with suppress(Exception):
+                reaches = await self._app.consumer.reaches()
+            self._fetching.look(reaches, is_busy=bool(self._answering.backlog))
 
     async def _leave(self, watched: list[asyncio.Future[Any]]) -> None:
         await self._answering.stop()
@@ -261,6 +276,16 @@ class _Consumer(driver.Consumer):
             return Commit(found.offset, found.metadata or "") if found else Commit()
 
         return await self._in_thread(fetch)
+
+    async def reaches(self) -> dict[Partition, Reach]:
+        async def ask(consumer: Any) -> dict[Partition, Reach]:
+            ends = await consumer.end_offsets(list(consumer.assignment()))
+            return {at: Reach(await consumer.position(at), end) for at, end in ends.items()}
+
+        # Not through Faust's queue of calls, where commits could come to wait behind this one.
+        thread: Any = self._thread
+        asked = asyncio.run_coroutine_threadsafe(ask(thread._ensure_consumer()), thread.thread_loop)
+        return await asyncio.wait_for(asyncio.wrap_future(asked), 2 * _LOOK_SECONDS)
 
     async def stay_in_group(self) -> None:
         """aiokafka leaves the group if nothing is fetched, which a full backlog can long delay."""

@@ -18,10 +18,14 @@ _SAMPLERS = ("always_on", "always_off", "traceidratio")
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+[ \t]*=[ \t!#-+\--:<-\[\]-~]*", re.ASCII)
 
 
+def is_disabled(environ: Mapping[str, str]) -> bool:
+    return environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+
+
 def is_exported(signal: Signal, environ: Mapping[str, str]) -> bool:
     """Raises `InputError` if the signal is asked for in a way that cannot work."""
     given = {name: value.strip() for name, value in environ.items() if value.strip()}
-    if given.get("OTEL_SDK_DISABLED", "").lower() == "true":
+    if is_disabled(environ):
         return False
 
     def variable(option: str) -> str:
@@ -36,7 +40,7 @@ def is_exported(signal: Signal, environ: Mapping[str, str]) -> bool:
     if exporter != "otlp":
         raise InputError(
             f"{chosen} is {exporter!r}. Use otlp or none; "
-            "an OpenTelemetry Collector can pass OTLP on in other formats."
+            "Prometheus can scrape /metrics on telemetry.health_port."
         )
     if given.get(protocol, _PROTOCOL).lower() != _PROTOCOL:
         raise InputError(

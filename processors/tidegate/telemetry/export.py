@@ -1,4 +1,4 @@
-"""The OpenTelemetry SDK of one stage's process, exporting over OTLP."""
+"""The OpenTelemetry SDK of one stage's process."""
 
 import logging
 import os
@@ -13,7 +13,7 @@ from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExp
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.metrics import Meter
 from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
-from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -52,13 +52,15 @@ class Export:
         self._shutdowns.append(provider.shutdown)
         return Traces(sampler, processor, self._resource)
 
-    def meter(self) -> Meter:
+    def meter(self, scraped: MetricReader | None, *, over_otlp: bool) -> Meter:
+        readers = [scraped] if scraped else []
         try:
-            reader = PeriodicExportingMetricReader(OTLPMetricExporter())
+            if over_otlp:
+                readers.append(PeriodicExportingMetricReader(OTLPMetricExporter()))
         except (ValueError, OSError) as error:
             raise InputError(f"The OTEL_* settings for metrics cannot be used: {error}") from None
         provider = MeterProvider(
-            [reader], self._resource, AlwaysOffExemplarFilter(), shutdown_on_exit=False
+            readers, self._resource, AlwaysOffExemplarFilter(), shutdown_on_exit=False
         )
         self._shutdowns.append(provider.shutdown)
         return provider.get_meter("tidegate")

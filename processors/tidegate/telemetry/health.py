@@ -1,4 +1,4 @@
-"""`/healthz` and `/readyz`: one port answers for every stage on this host that was given it.
+"""`/healthz`, `/readyz` and `/metrics`: one port answers for each stage on this host that has it.
 
 Whichever stage holds the folder's lock serves the port, and another takes over if it ends. So the
 same setting suits one stage in a container and all six under one `tidegate run`.
@@ -26,7 +26,9 @@ log = logging.getLogger("tidegate.telemetry")
 _TAKEOVER_SECONDS = 0.5
 
 
-def open_health(settings: HealthOptions, state_dir: Path, stage: str, exits: ExitStack) -> Pulse:
+def open_health(
+    settings: HealthOptions, state_dir: Path, stage: str, metrics_port: int, exits: ExitStack
+) -> Pulse:
     """Report this stage on the health port, until `exits` closes."""
     port = settings.health_port
     # Containers can share a volume and a port's number, but then differ in their host name.
@@ -35,7 +37,7 @@ def open_health(settings: HealthOptions, state_dir: Path, stage: str, exits: Exi
         folder.mkdir(parents=True, exist_ok=True)
         lock = os.open(folder / "server.lock", os.O_RDWR | os.O_CREAT, 0o600)
         exits.callback(os.close, lock)
-        pulse = Pulse(folder, stage)
+        pulse = Pulse(folder, stage, metrics_port)
     except FileExistsError:
         raise InputError(
             f"Another {stage} stage on this host reports on port {port}. "
@@ -67,7 +69,7 @@ def report(folder: Path, stuck_after: float) -> dict[str, Any]:
             "silent_seconds": round(silent, 1),
             "stuck": phase != STARTING and silent > stuck_after,
         }
-        for stage, (phase, silent) in read_pulses(folder).items()
+        for stage, (phase, silent, _) in read_pulses(folder).items()
     }
     live = bool(stages) and not any(stage["stuck"] for stage in stages.values())
     ready = live and all(stage["phase"] == "running" for stage in stages.values())
@@ -93,15 +95,31 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 5
 
     def do_GET(self) -> None:
-        asked = {"/healthz": "live", "/readyz": "ready"}.get(self.path.partition("?")[0])
-        if asked is None:
-            status, found = HTTPStatus.NOT_FOUND, {"error": "Ask for /healthz or /readyz."}
-        else:
+        path = self.path.partition("?")[0]
+        if asked := {"/healthz": "live", "/readyz": "ready"}.get(path):
             found = report(self.server.folder, self.server.stuck_after)
-            status = HTTPStatus.OK if found[asked] else HTTPStatus.SERVICE_UNAVAILABLE
+            self._json(HTTPStatus.OK if found[asked] else HTTPStatus.SERVICE_UNAVAILABLE, found)
+        elif path == "/metrics":
+            self._metrics()
+        else:
+            self._json(HTTPStatus.NOT_FOUND, {"error": "Ask for /healthz, /readyz or /metrics."})
+
+    def _metrics(self) -> None:
+        readings = read_pulses(self.server.folder).values()
+        if ports := [reading.metrics_port for reading in readings if reading.metrics_port]:
+            from tidegate.telemetry.scraping import CONTENT_TYPE, scrape
+
+            self._reply(HTTPStatus.OK, CONTENT_TYPE, scrape(ports))
+        else:
+            self._json(HTTPStatus.NOT_FOUND, {"error": "Metrics are turned off."})
+
+    def _json(self, status: HTTPStatus, found: dict[str, Any]) -> None:
         body = orjson.dumps(found, option=orjson.OPT_APPEND_NEWLINE)
+        self._reply(status, "application/json", body)
+
+    def _reply(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", "no-store")
         self.end_headers()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tidegate.core.stage import Received
 from tidegate.events.models import Answer, Question
-from tidegate.telemetry.environment import is_exported
+from tidegate.telemetry.environment import is_disabled, is_exported
 from tidegate.telemetry.labels import Labels
 from tidegate.telemetry.options import Options
 from tidegate.telemetry.steps import Taken
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tidegate.telemetry.instruments import Key
     from tidegate.telemetry.metrics import AnswerMetrics
     from tidegate.telemetry.pulses import Pulse
+    from tidegate.telemetry.queued import QueuedGauges
     from tidegate.telemetry.traces import Traces
     from tidegate.telemetry.waiting import Scannable, WaitingGauges
 
@@ -36,19 +37,25 @@ _MODEL_STAGES = ("decision", "draft")
 def monitored(settings: Options, stage: str) -> Iterator["Monitor"]:
     """Set up what the settings and the `OTEL_*` variables ask for, and flush it on leaving."""
     wants_traces, wants_metrics = (is_exported(s, os.environ) for s in ("TRACES", "METRICS"))
-    pulse = traces = meter = None
+    pulse = traces = meter = scraped = None
     with ExitStack() as exits:
         if settings.telemetry.health_port is not None:
             from tidegate.telemetry.health import open_health
 
-            pulse = open_health(settings.telemetry, settings.state_dir, stage, exits)
-        if wants_traces or wants_metrics:
+            own_port = 0
+            if settings.telemetry.metrics and not is_disabled(os.environ):
+                from tidegate.telemetry.scraping import serve_own
+
+                scraped, own_port = serve_own(exits)
+            pulse = open_health(settings.telemetry, settings.state_dir, stage, own_port, exits)
+        if wants_traces or wants_metrics or scraped:
             from tidegate.telemetry.export import Export
 
             export = Export(stage)
             exits.callback(export.close)
             traces = export.traces() if wants_traces else None
-            meter = export.meter() if wants_metrics else None
+            if wants_metrics or scraped:
+                meter = export.meter(scraped, over_otlp=wants_metrics)
         monitor = Monitor(settings, stage, pulse=pulse, traces=traces, meter=meter)
         exits.callback(monitor.changed, "stopped", ())
         yield monitor
@@ -76,7 +83,7 @@ class Monitor:
         self._prefix = settings.topic_prefix
         self._recorders: list[Callable[[Sequence[Taken]], None]] = []
         self._answers: AnswerMetrics | None = None
-        self._waiting: WaitingGauges | None = None
+        self._waiting: WaitingGauges | QueuedGauges | None = None
         self._notices: dict[Key, float] | None = None
         self._lag: Lag = {}
         self._phase = "starting"
@@ -159,9 +166,10 @@ class Monitor:
             return
         self._recorders.append(StepMetrics(make, labels).committed)
         if stage in ("router", "dispatcher"):
-            from tidegate.telemetry.waiting import for_people, for_targets
+            from tidegate.telemetry.queued import QueuedGauges
+            from tidegate.telemetry.waiting import WaitingGauges
 
-            self._waiting = for_people(make) if stage == "router" else for_targets(make, labels)
+            self._waiting = WaitingGauges(make) if stage == "router" else QueuedGauges(make, labels)
             self._recorders.append(self._waiting.committed)
 
     def _lags(self) -> dict["Key", float]:

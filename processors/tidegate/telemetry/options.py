@@ -16,6 +16,9 @@ class HealthOptions(Protocol):
     def health_host(self) -> str: ...
 
     @property
+    def metrics(self) -> bool: ...
+
+    @property
     def stuck_after(self) -> timedelta: ...
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 _SUFFIX = ".pulse"
-# The phase, and the last beat by the monotonic clock, which a host's processes share.
-_FORMAT = struct.Struct("16sd")
+# The phase, the last beat by the monotonic clock, which a host's processes share, and the loopback
+# port of the stage's metrics, or 0.
+_FORMAT = struct.Struct("16sdH")
 _WRITE_SECONDS = 0.25
 _CLAIM_TRIES, _CLAIM_PAUSE = 20, 0.01
 
@@ -23,6 +24,7 @@ STARTING = "starting"
 class Reading(NamedTuple):
     phase: str
     silent_seconds: float
+    metrics_port: int = 0
 
 
 def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
@@ -34,8 +36,9 @@ def try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
 
 
 class Pulse:
-    def __init__(self, folder: Path, stage: str) -> None:
+    def __init__(self, folder: Path, stage: str, metrics_port: int) -> None:
         """Raises `FileExistsError` if a living process has this stage's file."""
+        self._metrics_port = metrics_port
         self._file = os.open(folder / f"{stage}{_SUFFIX}", os.O_RDWR | os.O_CREAT, 0o600)
         # A reader holds a leftover file's lock for a moment.
         for _ in range(_CLAIM_TRIES):
@@ -48,7 +51,7 @@ class Pulse:
 
     def enter(self, phase: str) -> None:
         self._phase, self._written = phase.encode(), time.monotonic()
-        os.pwrite(self._file, _FORMAT.pack(self._phase, self._written), 0)
+        os.pwrite(self._file, _FORMAT.pack(self._phase, self._written, self._metrics_port), 0)
 
     def beat(self) -> None:
         if time.monotonic() - self._written >= _WRITE_SECONDS:
@@ -66,8 +69,9 @@ def read_pulses(folder: Path) -> dict[str, Reading]:
                 continue
             data = file.read()
         if len(data) == _FORMAT.size:
-            phase, written = _FORMAT.unpack(data)
-            readings[path.stem] = Reading(phase.rstrip(b"\0").decode(), time.monotonic() - written)
+            phase, written, port = _FORMAT.unpack(data)
+            silent = time.monotonic() - written
+            readings[path.stem] = Reading(phase.rstrip(b"\0").decode(), silent, port)
         else:
             readings[path.stem] = Reading(STARTING, 0)
     return readings
