@@ -23,7 +23,7 @@ from tidegate.events import keys
 from tidegate.events.codec import Codec
 from tidegate.events.models import Answer
 from tidegate.kafka.catalogue import Topics
-from tidegate.kafka.cluster import Cluster
+from tidegate.kafka.cluster import TIMEOUT_SECONDS, Cluster
 from tidegate.kafka.connection import Connection
 from tidegate.models import Worker
 from tidegate.models.base import fault
@@ -285,7 +285,7 @@ class _Consumer(driver.Consumer):
         # Not through Faust's queue of calls, where commits could come to wait behind this one.
         thread: Any = self._thread
         asked = asyncio.run_coroutine_threadsafe(ask(thread._ensure_consumer()), thread.thread_loop)
-        return await asyncio.wait_for(asyncio.wrap_future(asked), 2 * _LOOK_SECONDS)
+        return await asyncio.wait_for(asyncio.wrap_future(asked), TIMEOUT_SECONDS)
 
     async def stay_in_group(self) -> None:
         """aiokafka leaves the group if nothing is fetched, which a full backlog can long delay."""
@@ -325,6 +325,7 @@ def _app(settings: Settings, stage: str) -> Any:
         broker_request_timeout=max(90, session),
         broker_max_poll_interval=_STALL_SECONDS + session,
         broker_max_poll_records=_BUFFERED_RECORDS // 4,
+        producer_compression_type=settings.kafka.compression,
         stream_buffer_maxsize=_BUFFERED_RECORDS,
         stream_wait_empty=False,
         stream_recovery_delay=0,
