@@ -15,6 +15,7 @@ COMMANDS = {
     "init": "Write a copy of the example desk to edit.",
     "check": "Validate settings, policy, policy test cases and the cluster.",
     "run": "Run the named stages, or all of them.",
+    "status": "Print workers, lag, policy versions, paused tools and what waits.",
     "send": "Publish requests.",
     "watch": "Follow a topic.",
     "approvals": "List what waits for a person, and decide.",
