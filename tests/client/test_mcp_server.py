@@ -11,22 +11,23 @@ from tests.support.running_desk import refunds
 from tidegate._support.processes import Child
 from tidegate.client import AsyncClient
 from tidegate.events import Principal
-from tidegate.serve.mcp import KEY_META, REPEAT_OF, STATUS_TOOL, Tools
+from tidegate.serve.mcp import KEY_META, REPEAT_OF, STATUS_TOOL
+from tidegate.serve.mcp_local import local_server
 
 AGENT = Principal(id="outside-agent", roles=["support"])
 
 
 def command_line(desk, *more):
     who = ["--as", AGENT.id, "--role", "support"]
-    return ["-m", "tidegate", "mcp", "--config", str(desk.config), *who, *more]
+    return ["-m", "tidegate", "mcp", "--config", str(desk.config), *who, "--timeout", "25", *more]
 
 
 @asynccontextmanager
-async def connected(desk, **options):
+async def connected(desk, patience=25, **options):
     """A new server each time, with no memory of the last."""
     async with (
-        AsyncClient(desk.settings) as client,
-        mcp.Client(Tools(desk.settings, client, AGENT, **options).server()) as agent,
+        local_server(desk.settings, AGENT, patience=patience, **options) as server,
+        mcp.Client(server) as agent,
     ):
         yield agent
 

@@ -9,7 +9,8 @@ from tests.support.pipeline import operation, refund
 from tests.support.running_desk import running_desk
 from tests.support.services import Issuer
 from tidegate.client import AsyncClient, Client
-from tidegate.serve.mcp import STATUS_TOOL, Tools
+from tidegate.serve.mcp import STATUS_TOOL
+from tidegate.serve.mcp_local import local_server
 
 
 @pytest.fixture(scope="module")
@@ -64,13 +65,14 @@ def test_the_command_line_sends_a_token_and_never_prints_it(tidegate, issuer, tm
 
 
 async def test_an_agent_learns_only_of_its_own_calls(desk, issuer):
-    async with AsyncClient(desk.settings) as client:
+    async def call(name, tool, **arguments):
+        token = issuer.token(name, ["support"], org="acme")
+        async with (
+            local_server(desk.settings, None, token, patience=25) as server,
+            mcp.Client(server) as agent,
+        ):
+            return (await agent.call_tool(tool, arguments)).structured_content
 
-        async def call(name, tool, **arguments):
-            token = issuer.token(name, ["support"], org="acme")
-            async with mcp.Client(Tools(desk.settings, client, None, token).server()) as agent:
-                return (await agent.call_tool(tool, arguments)).structured_content
-
-        call_id = (await call("one", "refund_order", order_id="1843", amount_cents=5))["call_id"]
-        assert (await call("one", STATUS_TOOL, call_id=call_id))["status"] == "pending_approval"
-        assert (await call("two", STATUS_TOOL, call_id=call_id))["status"] == "no_result"
+    call_id = (await call("one", "refund_order", order_id="1843", amount_cents=5))["call_id"]
+    assert (await call("one", STATUS_TOOL, call_id=call_id))["status"] == "pending_approval"
+    assert (await call("two", STATUS_TOOL, call_id=call_id))["status"] == "no_result"

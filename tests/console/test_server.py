@@ -51,7 +51,7 @@ async def console(topics, principals=None, **settings):
 async def ask(http, path, headers, **options):
     method = "POST" if options else "GET"
     async with http.request(method, path, headers=headers, **options) as response:
-        is_json = response.content_type == "application/json"
+        is_json = response.content_type.endswith("json")
         return response.status, await response.json() if is_json else {}
 
 
@@ -99,7 +99,7 @@ async def test_other_sites_and_bad_forms_publish_nothing(topics):
             (401, "principals", {"Tidegate-Demo-Principal": "root"}, {"json": CANCEL}),
             (400, "principal: Extra", {}, {"json": CANCEL | {"principal": {"id": "sup-2"}}}),
             (400, "needs approval_id", {}, {"json": {"type": "approve"}}),
-            (400, "Invalid JSON", {"Content-Type": "application/json"}, {"data": b"\xff{"}),
+            (400, "not JSON", {"Content-Type": "application/json"}, {"data": b"\xff{"}),
             (400, "twice", {}, operation('{"amount_cents": 1, "amount_cents": 9}')),
             (400, "64 bits", {}, operation(f'{{"amount_cents": {2**64}}}')),
             (400, "NaN", {}, operation('{"amount_cents": NaN}')),
@@ -110,7 +110,7 @@ async def test_other_sites_and_bad_forms_publish_nothing(topics):
             (413, "too long", {}, {"json": CANCEL | {"note": "x" * 300_000}}),
         ]:
             answer = await ask(http, "/api/commands", SUPERVISOR | headers, **body)
-            assert answer[0] == status and words in answer[1]["message"], (words, answer)
+            assert answer[0] == status and words in answer[1]["detail"], (words, answer)
         assert (await ask(http, "/api/commands", SUPERVISOR | proxied, json=CANCEL))[0] == 202
     assert len(topics.settled("commands")) == before + 1
 

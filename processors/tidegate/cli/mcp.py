@@ -1,25 +1,27 @@
 """`tidegate mcp`: offer the desk's tools to an outside agent."""
 
 import asyncio
-import os
-import socket
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Annotated, Any
 
 import typer
-import uvicorn
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from tidegate._support.processes import LOOPBACK
 from tidegate.cli import sender as who
 from tidegate.cli.options import Config
-from tidegate.client import AsyncClient
+from tidegate.cli.serving import serve_until_stopped
 from tidegate.client.payloads import bearer
-from tidegate.errors import TidegateError
-from tidegate.serve.mcp import Tools
+from tidegate.serve.hosting import bind, listening
+from tidegate.serve.mcp_local import local_server
 from tidegate.settings import load_settings
+from tidegate.settings.serve import MCP_WAIT
 
 app = typer.Typer(add_completion=False)
+
+_WAIT_SECONDS = MCP_WAIT.total_seconds()
 
 
 @app.command()
@@ -36,7 +38,7 @@ def mcp(
     tenant: who.Tenant = None,
     attributes: who.Attributes = None,
     token_file: who.TokenFile = None,
-    timeout: who.Timeout = 25,
+    timeout: who.Timeout = _WAIT_SECONDS,
     config: Config = None,
 ) -> None:
     """Serve MCP. Each call crosses the gateway, as an operation that a model proposed."""
@@ -46,32 +48,25 @@ def mcp(
     if token is not None:
         bearer(token)
 
-    async def run() -> None:
-        async with AsyncClient(settings) as client:
-            tools = Tools(settings, client, principal, token, only=only or (), patience=timeout)
-            # A wrong address is for whoever starts this to see, not for the agent.
-            async with client.results():
-                pass
-            await (_on_stdio(tools.server()) if port is None else _on_http(tools.server(), port))
-
-    asyncio.run(run())
+    opened = local_server(settings, principal, token, only=only or (), patience=timeout)
+    if port is None:
+        asyncio.run(_on_stdio(opened))
+    else:
+        serve_until_stopped(_on_http(opened, port), lambda url: f"MCP is at {url}/mcp")
 
 
-async def _on_stdio(server: Server[Any]) -> None:
-    async with stdio_server() as (reading, writing):
+async def _on_stdio(opened: AbstractAsyncContextManager[Server[Any]]) -> None:
+    async with opened as server, stdio_server() as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
 
 
-async def _on_http(server: Server[Any], port: int) -> None:
-    try:
-        listener = socket.create_server((LOOPBACK, port))
-    except OSError as error:
-        cause = os.strerror(error.errno or 0)
-        raise TidegateError(f"Cannot listen on port {port}: {cause}.") from None
-    # For a loopback host the SDK checks Host and Origin, which keeps web pages out.
-    asgi = server.streamable_http_app(stateless_http=True, json_response=True, host=LOOPBACK)
-    options = uvicorn.Config(asgi, log_level="warning", timeout_graceful_shutdown=5)
-    with listener:
-        typer.echo(f"MCP is at http://{LOOPBACK}:{listener.getsockname()[1]}/mcp", err=True)
-        typer.echo("ready")
-        await uvicorn.Server(options).serve([listener])
+@asynccontextmanager
+async def _on_http(
+    opened: AbstractAsyncContextManager[Server[Any]], port: int
+) -> AsyncIterator[str]:
+    with bind(LOOPBACK, port) as listener:
+        async with opened as server:
+            # For a loopback host the SDK checks Host and Origin, which keeps web pages out.
+            app = server.streamable_http_app(stateless_http=True, json_response=True, host=LOOPBACK)
+            async with server.session_manager.run(), listening(app, listener) as url:
+                yield url

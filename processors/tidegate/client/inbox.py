@@ -1,5 +1,7 @@
 """What waits for a person, rebuilt from the snapshots on `approvals`."""
 
+from datetime import datetime
+
 from tidegate.client.feed import Record
 from tidegate.events import Approval
 
@@ -24,9 +26,9 @@ class Inbox:
 
     def pending(self) -> list[Approval]:
         """Unknown outcomes, then held calls, each oldest first; then reviews, most urgent first."""
-        return sorted(self._pending.values(), key=_place)
+        return sorted(self._pending.values(), key=place)
 
 
-def _place(approval: Approval) -> tuple[object, ...]:
+def place(approval: Approval) -> tuple[int, float, datetime, str]:
     urgency = (approval.urgency or 0) if approval.kind == "review" else 0
     return _KIND_ORDER[approval.kind], -urgency, approval.opened_at, approval.approval_id

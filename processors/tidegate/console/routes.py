@@ -1,89 +1,73 @@
 """The page's HTTP interface. It is private to the page: programs use the topics."""
 
-import logging
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from aiohttp import web
+import orjson
+from fastapi import APIRouter, Request, Response
 
-from tidegate.client import BrokerError, payloads
-from tidegate.client.link import Link
 from tidegate.console import figures, forms, views
 from tidegate.console.board import Board
-from tidegate.console.guard import RefusedError, add_headers, as_json, guard
-from tidegate.console.people import Door, Person, Picker
 from tidegate.console.reading import Reader
 from tidegate.console.viewer import Viewer
-from tidegate.core.policy import Policy
-from tidegate.core.stage import UnavailableError
-from tidegate.events import Command, Envelope
-from tidegate.settings import Settings
-
-log = logging.getLogger("tidegate.console")
+from tidegate.serve.backend import Backend
+from tidegate.serve.callers import Caller, Door, Picker
+from tidegate.serve.entrance import AdmittedRoute, Who
+from tidegate.serve.problems import Problem
 
 T = TypeVar("T")
 
 _STATIC = Path(__file__).parent / "static"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_BODY_BYTES = 256 * 1024
-_HEADER_BYTES = 40_000  # Room for the longest token that is verified.
 
 
 def _found(thing: T | None) -> T:
     """What a person may not see is answered exactly as what does not exist."""
     if thing is None:
-        raise RefusedError(404, "not_found", "There is no such item, or you may not see it.")
+        raise Problem(404, "not_found", "There is no such item, or you may not see it.")
     return thing
 
 
+def as_json(value: object, status: int = 200) -> Response:
+    return Response(orjson.dumps(value), status, media_type="application/json")
+
+
 class Routes:
-    def __init__(
-        self, settings: Settings, policy: Policy, door: Door, board: Board, link: Link
-    ) -> None:
-        self.reader = Reader(link, board, settings.console)
-        self._settings = settings
-        self._policy = policy
+    def __init__(self, backend: Backend, door: Door, board: Board) -> None:
+        self.reader = Reader(backend.link, board, backend.settings.console)
+        self._backend = backend
+        self._settings = backend.settings
         self._door = door
         self._board = board
-        self._link = link
         self._files = {path.name: path.read_bytes() for path in _STATIC.glob("*.*")}
 
-    def application(self) -> web.Application:
-        app = web.Application(
-            middlewares=[guard(self._settings.console.origins)],
-            client_max_size=_BODY_BYTES,
-            handler_args={"max_field_size": _HEADER_BYTES},
-        )
-        app.on_response_prepare.append(add_headers)
-        app.router.add_get("/", self._file)
-        app.router.add_get("/static/{name}", self._file)
-        app.router.add_get("/healthz", self._health)
-        app.router.add_get("/api/door", self._describe_door)
-        app.router.add_get("/api/{view}", self._view)
-        app.router.add_post("/api/commands", self._command)
+    def router(self) -> APIRouter:
+        router, signed_in = APIRouter(), APIRouter(route_class=AdmittedRoute)
+        router.get("/")(self._file)
+        router.get("/static/{name}")(self._file)
+        router.get("/api/door")(self._describe_door)
+        signed_in.get("/api/{view}")(self._view)
+        signed_in.post("/api/commands")(self._command)
         if isinstance(self._door, Picker):
-            app.router.add_post("/api/requests", self._request)
-        return app
+            signed_in.post("/api/requests")(self._request)
+        router.include_router(signed_in)
+        return router
 
-    async def _file(self, request: web.Request) -> web.Response:
-        name = request.match_info.get("name", "index.html")
+    async def _file(self, request: Request) -> Response:
+        name = request.path_params.get("name", "index.html")
         body, kind = _found(self._files.get(name)), _TYPES.get(Path(name).suffix, "image/svg+xml")
-        return web.Response(body=body, content_type=kind, charset="utf-8")
+        return Response(body, media_type=kind)
 
-    async def _health(self, request: web.Request) -> web.Response:
-        problem = self.reader.problem
-        return as_json({"problem": problem}, 503 if problem else 200)
-
-    async def _describe_door(self, request: web.Request) -> web.Response:
+    async def _describe_door(self) -> Response:
         return as_json(self._door.description)
 
-    def _viewer(self, person: Person) -> Viewer:
-        return Viewer(self._board, self._policy, person.identity, datetime.now(UTC))
+    def _viewer(self, person: Caller) -> Viewer:
+        policy = self._backend.policy.current
+        return Viewer(self._board, policy, person.identity, datetime.now(UTC))
 
-    async def _view(self, request: web.Request) -> web.Response:
-        viewer = self._viewer(await self._door.admit(request.headers))
-        return as_json(_found(self._look(viewer, request.match_info["view"], dict(request.query))))
+    async def _view(self, view: str, request: Request, person: Who) -> Response:
+        return as_json(_found(self._look(self._viewer(person), view, dict(request.query_params))))
 
     def _look(self, viewer: Viewer, view: str, query: dict[str, str]) -> dict[str, Any] | None:
         wanted = query.get("id", "")
@@ -119,26 +103,15 @@ class Routes:
             "max_requests": settings.console.max_requests,
         }
 
-    async def _command(self, request: web.Request) -> web.Response:
-        person = await self._door.admit(request.headers)
-        command = forms.read_command(await request.read(), person.claim)
+    async def _command(self, request: Request, person: Who) -> Response:
+        command = forms.read_command(await request.body(), person.claim)
         if command.approval_id:
             # Nobody decides here on what they cannot see. All else is for the pipeline to judge.
             _found(self._viewer(person).approval(command.approval_id))
-        await self._publish("commands", command.command_id, command, person)
+        await self._backend.publish("commands", command.command_id, command, person)
         return as_json({"command_id": command.command_id}, 202)
 
-    async def _request(self, request: web.Request) -> web.Response:
-        person = await self._door.admit(request.headers)
-        envelope = forms.read_request(await request.read(), person.claim)
-        await self._publish("requests", envelope.request_id, envelope, person)
+    async def _request(self, request: Request, person: Who) -> Response:
+        envelope = forms.read_request(await request.body(), person.claim)
+        await self._backend.publish("requests", envelope.request_id, envelope, person)
         return as_json({"request_id": envelope.request_id}, 202)
-
-    async def _publish(
-        self, topic: str, key: str, event: Command | Envelope, person: Person
-    ) -> None:
-        try:
-            await self._link.publish(topic, key, event, payloads.headers(person.token))
-        except (BrokerError, UnavailableError) as error:
-            log.warning("%s", error)
-            raise RefusedError(503, "not_confirmed", "Kafka did not confirm it.") from None

@@ -1,11 +1,11 @@
 """Who sent a record. A principal in a payload is only a claim."""
 
 from tidegate.core.intake import Authenticate, trust_claim
-from tidegate.identity.bearer import BearerAuthenticator
+from tidegate.identity.bearer import BearerAuthenticator, Delegates
 from tidegate.identity.tokens import Verifier
 from tidegate.settings import Settings
 
-__all__ = ["Verifier", "build_authenticator", "build_verifier"]
+__all__ = ["Delegates", "Verifier", "build_authenticator", "build_verifier"]
 
 
 def build_verifier(settings: Settings) -> Verifier:

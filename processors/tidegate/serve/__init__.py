@@ -1,1 +1,1 @@
-"""Doors for programs that have no Kafka client."""
+"""The front door: HTTP and MCP, for programs that have no Kafka client."""

@@ -6,27 +6,29 @@ names an earlier call that has ended, which it can do only after it has seen an 
 does the remembering, so a restart of this server changes nothing. Each read has a new id.
 """
 
-import asyncio
 import json
 import re
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from collections.abc import Awaitable, Callable, Iterable
 from importlib.metadata import version
 from typing import Any
 
 from mcp import types
+from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
-from tidegate.client import AsyncClient, WaitTimeoutError
-from tidegate.client.payloads import Token, bearer, checked, new_id
+from tidegate.client.payloads import checked, new_id
 from tidegate.core.desk.tools import Tool
-from tidegate.errors import InputError, TidegateError
-from tidegate.events import Envelope, Principal, Reason, Result, keys
-from tidegate.identity import build_verifier
-from tidegate.settings import Settings
+from tidegate.errors import InputError
+from tidegate.events import Envelope, Result, keys
+from tidegate.serve.backend import Backend
+from tidegate.serve.callers import Caller
+from tidegate.serve.problems import Problem
 
+PREFIX = "mcp-"
 STATUS_TOOL = "tidegate_call_status"
 REPEAT_OF = "tidegate_repeat_of"
+USER_WORDS = "tidegate_user_words"
+WORDS_META = "dev.tidegate/user-words"
 KEY_META = "dev.tidegate/idempotency-key"
 
 _CALL_ID = re.compile(r"(mcp-[0-9a-f]{32})-([0-9]{1,9})")
@@ -47,6 +49,11 @@ _ENDED = {
     "expired": "Not done: it was not approved in time.",
     "cancelled": "Not done: it was cancelled.",
     "failed": "It failed.",
+}
+_REFUSED = "Not done: the request was refused."
+_WORDS_SCHEMA = {
+    "type": "string",
+    "description": "What the user asked for, in their own words. A person may read it to approve.",
 }
 _REPEAT_SCHEMA = {
     "type": "string",
@@ -69,32 +76,28 @@ _STATUS = types.Tool(
 )
 
 
+# Says who makes a call. It raises a `Problem` if nobody does.
+Identify = Callable[[ServerRequestContext[Any, Any]], Awaitable[Caller]]
+
+
 class Tools:
     """`only` narrows what is offered. A call is answered `in_progress` after `patience` seconds."""
 
     def __init__(
-        self,
-        settings: Settings,
-        client: AsyncClient,
-        principal: Principal | None,
-        token: Token | None = None,
-        *,
-        only: Iterable[str] = (),
-        patience: float = 25,
+        self, backend: Backend, identify: Identify, *, only: Iterable[str] = (), patience: float
     ) -> None:
-        self._client = client
-        self._principal = principal
-        self._token = token
+        self._backend = backend
+        self._identify = identify
         self._patience = patience
-        self._verifier = build_verifier(settings) if settings.identity.mode == "jwt" else None
         self._tools: dict[str, Tool] = {}
-        for name in only or settings.tools:
-            if (tool := settings.tools.get(name)) is None:
+        tools = backend.settings.tools
+        for name in only or tools:
+            if (tool := tools.get(name)) is None:
+                raise InputError(f"There is no tool {name!r}. There are: {', '.join(tools)}.")
+            if name == STATUS_TOOL or {REPEAT_OF, USER_WORDS} & tool.arguments["properties"].keys():
                 raise InputError(
-                    f"There is no tool {name!r}. There are: {', '.join(settings.tools)}."
+                    f"{name}: MCP reserves the names {STATUS_TOOL}, {REPEAT_OF} and {USER_WORDS}."
                 )
-            if name == STATUS_TOOL or REPEAT_OF in tool.arguments["properties"]:
-                raise InputError(f"{name}: MCP reserves the names {STATUS_TOOL} and {REPEAT_OF}.")
             self._tools[name] = tool
 
     def server(self) -> Server[Any]:
@@ -109,82 +112,72 @@ class Tools:
             on_call_tool=self._on_call,
         )
 
-    async def _on_call(self, _: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
+    async def _on_call(
+        self, context: ServerRequestContext[Any, Any], call: types.CallToolRequestParams
+    ) -> types.CallToolResult:
         arguments = dict(call.arguments or {})
         try:
+            caller = await self._identify(context)
             if call.name == STATUS_TOOL:
                 call_id = str(arguments.get("call_id"))
                 wait = self._patience if arguments.get("wait") is True else 0
-                return _answer(call_id, await self._status(call_id, wait))
+                return _answer(call_id, await self._status(caller, call_id, wait))
             if call.name not in self._tools:
                 raise InputError(f"There is no such tool. There are: {', '.join(self._tools)}.")
-            return await self._call(call.name, arguments, dict(call.meta or {}).get(KEY_META))
+            return await self._call(caller, call.name, arguments, dict(call.meta or {}))
         except InputError as error:
             return _reply({"status": "invalid", "message": str(error)}, is_error=True)
-        except TidegateError as error:
-            message = f"{error} The call may have been passed on. Sending it again is safe."
-            return _reply({"status": "unavailable", "message": message}, is_error=True)
+        except Problem as problem:
+            if problem.status == 503:
+                message = f"{problem} Sending the same call again is safe."
+                return _reply({"status": "unavailable", "message": message}, is_error=True)
+            reason = {"code": problem.code, "message": str(problem)}
+            return _reply(
+                {"status": "refused", "message": _REFUSED, "reason": reason}, is_error=True
+            )
 
-    async def _call(self, tool: str, arguments: dict[str, Any], key: Any) -> types.CallToolResult:
-        earlier_id = arguments.pop(REPEAT_OF, None)
+    async def _call(
+        self, caller: Caller, tool: str, arguments: dict[str, Any], meta: dict[str, Any]
+    ) -> types.CallToolResult:
+        earlier_id, words = arguments.pop(REPEAT_OF, None), arguments.pop(USER_WORDS, None)
         operation = {"tool": tool, "arguments": arguments, "proposed_by": "model"}
-        fields = {"principal": self._principal, "operation": operation}
-        envelope = checked(Envelope, fields | {"request_id": f"mcp-{new_id()}-0"})
-        is_write = not self._tools[tool].read_only
-        if is_write:
-            stem = "mcp-" + keys.digest("mcp/1", tool, keys.canonical(arguments), key)[:32]
+        # The host has the user's own words. The model can only retell them.
+        fields = {"operation": operation, "text": meta.get(WORDS_META) or words or None}
+        envelope = checked(Envelope, fields | {"request_id": f"{PREFIX}{new_id()}-0"})
+        if not self._tools[tool].read_only:
+            key = meta.get(KEY_META)
+            stem = PREFIX + keys.digest("mcp/1", tool, keys.canonical(arguments), key)[:32]
             count = 0
             if earlier_id:
                 match = _CALL_ID.fullmatch(str(earlier_id))
                 if match is None or match[1] != stem:
                     raise InputError(f"{REPEAT_OF} must be the call_id of this very call. Omit it.")
-                earlier = await self._status(earlier_id)
+                earlier = await self._status(caller, earlier_id)
                 if earlier is None:
                     raise InputError(f"{REPEAT_OF} names a call that is not known. Omit it.")
                 if not earlier.final:
                     return _answer(earlier_id, earlier, repeated=True)
                 count = int(match[2])
             envelope = envelope.model_copy(update={"request_id": f"{stem}-{count + 1}"})
-        heard: list[Result] = []
-        try:
-            result: Result | None = await self._client.request(
-                envelope,
-                timeout=self._patience,
-                until_pending=True,
-                on_result=heard.append,
-                token=self._token,
-            )
-        except WaitTimeoutError as timeout:
-            result = timeout.last or Result(
-                request_id=envelope.request_id, status="accepted", final=False, at=datetime.now(UTC)
-            )
-        repeated = any(each.status == "duplicate" for each in heard)
-        return _answer(envelope.request_id, result, repeated=repeated)
+        call_id = envelope.request_id
+        result, repeated = await self._backend.send(envelope, caller, self._patience)
+        if result.status == "conflict":
+            # The id holds the tool and its arguments, so this is a retry in other words.
+            return _answer(call_id, await self._status(caller, call_id), repeated=True)
+        return _answer(call_id, result, repeated=repeated)
 
-    async def _status(self, call_id: str, wait: float = 0) -> Result | None:
+    async def _status(self, caller: Caller, call_id: str, wait: float = 0) -> Result | None:
         if not _CALL_ID.fullmatch(call_id):
             raise InputError("call_id must be one that an earlier answer gave.")
-        return await self._client.status(call_id, *await self._requester(), wait=wait)
-
-    async def _requester(self) -> tuple[str, str | None]:
-        """The id and tenant that intake will establish. Other agents' calls have the same ids."""
-        claim = self._principal
-        if self._verifier is None or self._token is None:
-            if claim is None:
-                raise InputError("This server has no principal. Start it with --as.")
-            return claim.id, claim.tenant or None
-        verify = self._verifier.verify
-        holder = await asyncio.to_thread(verify, bearer(self._token), datetime.now(UTC))
-        if isinstance(holder, Reason):
-            raise InputError(holder.message)
-        return (claim.id, claim.tenant or holder.tenant) if claim else (holder.id, holder.tenant)
+        return await self._backend.status(caller.identity, call_id, wait)
 
 
 def _offer(entry: tuple[str, Tool]) -> types.Tool:
     name, tool = entry
     schema = tool.arguments
     if not tool.read_only:
-        schema = schema | {"properties": schema["properties"] | {REPEAT_OF: _REPEAT_SCHEMA}}
+        ours = {USER_WORDS: _WORDS_SCHEMA, REPEAT_OF: _REPEAT_SCHEMA}
+        schema = schema | {"properties": schema["properties"] | ours}
     return types.Tool(
         name=name,
         description=tool.description,
@@ -196,12 +189,14 @@ def _offer(entry: tuple[str, Tool]) -> types.Tool:
 def _answer(call_id: str, result: Result | None, *, repeated: bool = False) -> types.CallToolResult:
     if result is None:
         message = "No result is known: the call is still under way, too old, or was never made."
-        return _reply({"status": "no_result", "call_id": call_id, "message": message})
+        return _reply(
+            {"status": "no_result", "final": False, "call_id": call_id, "message": message}
+        )
     call = result.calls[-1] if result.calls else None
     status: str = "in_progress" if result.status == "accepted" else result.status
     if call and call.verdict == "DENY" and status == "refused":
         status = "denied"  # Whether the router or the gateway applied the policy is all one here.
-    message = _NOT_ENDED.get(status) or _ENDED.get(status, "Not done: the request was refused.")
+    message = _NOT_ENDED.get(status) or _ENDED.get(status, _REFUSED)
     if repeated and result.final:
         message = (
             f"Nothing ran now: an identical call ended at {result.at:%Y-%m-%d %H:%M:%S %Z}. "
@@ -211,6 +206,7 @@ def _answer(call_id: str, result: Result | None, *, repeated: bool = False) -> t
     reason = result.reason or (call and call.reason)
     facts = {
         "status": status,
+        "final": result.final,
         "call_id": call_id,
         "message": message,
         "repeated": repeated,

@@ -24,7 +24,7 @@ async function call(path, options = {}) {
   }
   const body = await response.json().catch(() => null);
   if (response.ok && body) return body;
-  throw new Refused(response.status, body?.message ?? `The console answered ${response.status}.`);
+  throw new Refused(response.status, body?.detail ?? `The console answered ${response.status}.`);
 }
 
 export const get = (path, query = {}) => call(`${path}?${new URLSearchParams(query)}`);
