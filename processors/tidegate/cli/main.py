@@ -20,6 +20,7 @@ COMMANDS = {
     "watch": "Follow a topic.",
     "approvals": "List what waits for a person, and decide.",
     "tools": "Pause or resume a tool.",
+    "serve": "Serve the HTTP API and MCP, with each caller's own identity.",
     "console": "Serve the approvers' web console.",
     "mcp": "Offer the desk's tools to outside agents, through the gateway.",
     "audit": "Read the audit log, check it, or try another policy on it.",

@@ -19,6 +19,7 @@ from tidegate.settings.identity import IdentitySettings
 from tidegate.settings.kafka import KafkaSettings
 from tidegate.settings.notify import NotifySettings
 from tidegate.settings.registry import RegistrySettings
+from tidegate.settings.serve import ServeSettings
 from tidegate.settings.telemetry import TelemetrySettings
 
 _DURATION: TypeAdapter[timedelta] = TypeAdapter(Duration)
@@ -40,6 +41,7 @@ class Settings(Desk):
     draft: DraftSettings = DraftSettings()
     notify: list[NotifySettings] = Field(default_factory=list)
     telemetry: TelemetrySettings = TelemetrySettings()
+    serve: ServeSettings = ServeSettings()
     console: ConsoleSettings = ConsoleSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
 
