@@ -53,6 +53,8 @@ class Sight:
             return item
         if self._decides_own(item):
             return item.model_copy(update={"note": None})
+        if item.reason.code == "spot_check":
+            return None  # It comes after the request's end, and is about the desk.
         is_own_call = item.tool and item.proposer_id is None and item.origin != "reviewer"
         names = _OWN_REQUEST | _OWN_CALL if is_own_call else _OWN_REQUEST
         return Approval(**{"reason": _WITH_STAFF} | {name: getattr(item, name) for name in names})
@@ -69,17 +71,17 @@ class Sight:
 
     def _result(self, result: Result) -> Result | None:
         if result.principal_id == self.who.id:
-            result = _for_requester(result)
+            result = for_requester(result)
         # A reply can quote any call's output, so one hidden tool hides the whole result.
         tools = {call.tool for call in (result.original or result).calls} or {""}
         seen = all(self.sees(result.tenant, result.principal_id, None, tool) for tool in tools)
         return result if seen else None
 
 
-def _for_requester(result: Result) -> Result:
+def for_requester(result: Result) -> Result:
     """A result does not say who made each call, and under review any may be a reviewer's."""
     if result.original:
-        return result.model_copy(update={"original": _for_requester(result.original)})
+        return result.model_copy(update={"original": for_requester(result.original)})
     if result.route != "review" or not result.calls:
         return result
     return result.model_copy(update={"calls": []})
