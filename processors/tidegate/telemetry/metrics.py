@@ -38,7 +38,8 @@ class _Spending:
         self._tokens[by, "output"] += usage.output_tokens
         if usage.cost_usd is None:
             self._unpriced[by,] += 1
-        if (cost := known_cost if usage.cost_usd is None else usage.cost_usd) is not None:
+        # An unpriced answer whose known part is zero must not make its model look free.
+        if (cost := (known_cost or None) if usage.cost_usd is None else usage.cost_usd) is not None:
             self._cost[by,] += float(cost)
 
 
