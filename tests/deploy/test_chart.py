@@ -80,7 +80,7 @@ def test_it_lints_and_fits_the_kubernetes_schemas(chart, tmp_path):
 def test_each_pod_loads_the_desk_and_logs_in_as_its_own_user(chart, tmp_path, monkeypatch):
     objects = chart.render("workloads.dispatcher.secrets={shop}")
     maps = {each["metadata"]["name"]: each for each in objects if each["kind"] == "ConfigMap"}
-    assert set(pods(objects)) == {*STAGES, "notify", "serve", "console", "topics"}
+    assert set(pods(objects)) == {*STAGES, "notify", "serve", "topics"}
     for name, pod in pods(objects).items():
         (container,), root = pod["containers"], tmp_path / name
         # The kubelet's layout: each name at the top is a link through `..data`.
@@ -97,7 +97,10 @@ def test_each_pod_loads_the_desk_and_logs_in_as_its_own_user(chart, tmp_path, mo
             for each in container["env"]:
                 patch.setenv(each["name"], each["value"].replace("/etc/tidegate", str(root)))
             settings = load_settings()
-        connection, user = Connection(settings, name), name.replace("topics", "admin")
+        connection, user = (
+            Connection(settings, name),
+            {"topics": "admin", "serve": "server"}.get(name, name),
+        )
         assert (connection.security_protocol, connection.password) == ("SASL_SSL", "secret")
         assert connection.sasl.username == f"tidegate-{user}"
         assert volume(pod, "kafka-user")["secret"]["secretName"] == f"tidegate-{user}"
@@ -129,8 +132,8 @@ def test_a_new_policy_reaches_the_running_pods_and_any_other_edit_replaces_them(
 
 def test_only_what_the_desk_needs_is_run(chart):
     chart.edit(notify=None, routing=None, decision=None, draft=None)
-    objects = chart.render("workloads.console.enabled=false,topicsJob.enabled=false")
-    assert set(pods(objects)) == {*AUTHORITY_STAGES, "serve"}
+    objects = chart.render("workloads.serve.enabled=false,topicsJob.enabled=false")
+    assert set(pods(objects)) == set(AUTHORITY_STAGES)
 
 
 def test_mistakes_are_named(chart):

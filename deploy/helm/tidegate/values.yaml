@@ -47,8 +47,8 @@ workloads:
   decision: {}
   draft: {}
   notify: {}
-  serve: {}
-  console: {}
+  # The HTTP API, MCP and the console.
+  serve: {kafkaUser: tidegate-server}
 
 storageClassName: ""
 

@@ -14,7 +14,7 @@ app.kubernetes.io/component: {{ .name }}
 {{- toJson $merged -}}
 {{- end -}}
 
-{{/* Takes root, name, values, desk (a ConfigMap's name) and args, and for a server port and ready. */}}
+{{/* Takes root, name, values, desk (a ConfigMap's name) and args, and unless it is a job, port and live. */}}
 {{- define "tidegate.pod" -}}
 {{- $kafka := .root.Values.kafka -}}
 {{- $user := .values.kafkaUser | default (print "tidegate-" .name) -}}
@@ -74,19 +74,19 @@ containers:
     ports:
       - {name: http, containerPort: {{ .port }}}
     startupProbe:
-      {{- .ready | nindent 6 }}
+      httpGet: {path: /readyz, port: http}
       periodSeconds: 5
       timeoutSeconds: 5
       failureThreshold: {{ div (int .values.startSeconds) 5 }}
     readinessProbe:
-      {{- .ready | nindent 6 }}
+      httpGet: {path: /readyz, port: http}
       timeoutSeconds: 5
     livenessProbe:
       {{- .live | nindent 6 }}
       timeoutSeconds: 5
       failureThreshold: 6
     {{- end }}
-    {{- if has .name (list "serve" "console") }}
+    {{- if eq .name "serve" }}
     lifecycle:
       # The service goes on sending requests for a moment after the pod is told to stop.
       preStop:

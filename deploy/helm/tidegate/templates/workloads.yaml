@@ -7,19 +7,16 @@
 {{- if and $values.enabled (or (not (hasKey $needed $name)) (get $needed $name)) }}
 {{- $fullName := print $.Release.Name "-" $name }}
 {{- $labels := include "tidegate.labels" (dict "root" $ "name" $name) }}
-{{- $isDoor := has $name (list "serve" "console") }}
+{{- $isServer := eq $name "serve" }}
 {{- $pod := dict "root" $ "name" $name "values" $values "desk" $desk }}
 {{- $annotations := deepCopy $values.podAnnotations }}
-{{- if $isDoor }}
-{{- $pod = merge $pod (dict "port" 8080 "args" (list $name "--host" "0.0.0.0" "--port" "8080")) }}
-{{- /* A restart would not mend a broker that is away, so a door lives while it listens. */}}
+{{- if $isServer }}
+{{- $pod = merge $pod (dict "port" 8400 "args" (list $name "--host" "0.0.0.0" "--port" "8400")) }}
+{{- /* A restart would not mend a broker that is away, so it lives while it listens. */}}
 {{- $_ := set $pod "live" "tcpSocket: {port: http}" }}
-{{- /* The console answers only to the host names in console.origins, and a probe has none. */}}
-{{- $_ := set $pod "ready" (eq $name "serve" | ternary "httpGet: {path: /healthz, port: http}" $pod.live) }}
 {{- else }}
 {{- $pod = merge $pod (dict "port" 8500 "args" (list "run" $name)) }}
 {{- $_ := set $pod "live" "httpGet: {path: /healthz, port: http}" }}
-{{- $_ := set $pod "ready" "httpGet: {path: /readyz, port: http}" }}
 {{- $annotations = merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" "8500") }}
 {{- end }}
 ---
@@ -57,7 +54,7 @@ metadata:
   name: {{ $fullName }}
   labels: {{- $labels | nindent 4 }}
 spec:
-  {{- if not $isDoor }}
+  {{- if not $isServer }}
   clusterIP: None
   {{- end }}
   selector: {{- $labels | nindent 4 }}
