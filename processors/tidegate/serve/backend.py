@@ -15,8 +15,7 @@ from typing import NamedTuple
 from tidegate.client import BrokerError, matching, payloads
 from tidegate.client.link import Link
 from tidegate.core.policy import Policy
-from tidegate.core.policy.sight import Sight
-from tidegate.core.policy.sight import _for_requester as for_requester
+from tidegate.core.policy.sight import Sight, for_requester
 from tidegate.core.stage import UnavailableError
 from tidegate.events import Approval, Command, CommandResult, Envelope, Identity, Result
 from tidegate.identity import Delegates

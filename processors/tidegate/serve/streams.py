@@ -11,7 +11,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Header, Request
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from tidegate.core.policy.sight import _for_requester as for_requester
+from tidegate.core.policy.sight import for_requester
 from tidegate.events import Result
 from tidegate.serve.callers import Caller
 from tidegate.serve.entrance import AdmittedRoute, Served, Who, entrance_of
