@@ -52,7 +52,7 @@ async def test_a_refund_carries_its_key_deadline_trace_and_secret(shop, monkeypa
 
 @pytest.mark.parametrize(
     ("http", "status"),
-    [(422, "failed"), (429, "unsent"), (202, "unknown"), (409, "unknown"), (503, "unknown")],
+    [(422, "failed"), (429, "unsent"), (402, "failed"), (409, "unknown"), (503, "unknown")],
 )
 async def test_a_status_means_what_the_tool_declares(target, http, status):
     target.answer = lambda request: web.Response(status=http)

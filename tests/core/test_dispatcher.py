@@ -91,14 +91,14 @@ def test_nothing_is_sent_again_past_the_keys_life():
     assert (world.next_job(), world.result().status) == (None, "unknown")
 
 
-def test_not_found_counts_only_after_send_by_plus_the_timeout():
+def test_not_found_reaches_a_person_only_after_send_by_plus_the_timeout():
     world = World(tools=ASK_ONLY)
     world.request(operation=refund(100))
     first = world.end_job("unknown")
     asked = []
-    while (job := world.next_job()).action == "ask":
+    while world.result() is None:
+        assert world.end_job("not_found").action == "ask"
         asked.append(world.now)
-        world.end_job("not_found", job)
     assert asked[-2] < first.send_by + timedelta(seconds=5) <= asked[-1]
 
 
@@ -107,8 +107,10 @@ def test_asking_goes_on_after_a_person_is_told_and_never_leads_to_a_send():
     world.request(operation=refund(100))
     while world.result() is None:
         world.end_job("unknown")
-    world.end_job("not_found")
-    assert (world.result().reason.code, world.approval().state) == ("not_received", "resolved")
+    assert {world.end_job("not_found").action for _ in range(20)} == {"ask"}
+    assert (world.result().status, world.approval().state) == ("unknown", "pending")
+    world.end_job("succeeded")
+    assert (world.result().status, world.approval().state) == ("completed", "resolved")
     assert len(world.entries("dispatch")) == 1
 
 

@@ -2,8 +2,10 @@
 
 import time
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal, Protocol, runtime_checkable
+
+Status = Literal["succeeded", "pending", "failed", "unsent", "unknown", "not_found"]
 
 
 class TooLateError(Exception):
@@ -16,6 +18,9 @@ class Call:
 
     If the adapter raises or runs out of time, the outcome is unknown, except between
     `preparing()` and `sending()`, when the attempt counts as unsent. Both are optional.
+
+    `first_reply`, in a question, is the output of the reply that said `pending`. `for_facts` marks
+    a read whose output rules will see, and no person.
     """
 
     tool: str
@@ -28,6 +33,8 @@ class Call:
     deadline: datetime | None = None
     send_by: datetime
     traceparent: str
+    first_reply: Any = field(default=None, repr=False)
+    for_facts: bool = False
     _may_have_left: bool = field(default=True, init=False)
     _is_over: bool = field(default=False, init=False)
     _has_sent: bool = field(default=False, init=False, repr=False)
@@ -57,18 +64,22 @@ class Reply:
 
     | status    | from `send`                            | from `ask`                |
     | succeeded | the target did it                      | the target had done it    |
+    | pending   | the target took it, and is not done    | it is still not done      |
     | failed    | the target refused, and did nothing    | it failed, under this key |
     | unsent    | nothing was done; it may be sent again | no answer                 |
     | unknown   | it may have been done                  | no answer                 |
     | not_found | of a read: there is no such thing      | the target lacks this key |
 
-    `output` is any JSON value. `error` is logged and audited, so keep customer text and secrets
-    out of it.
+    `output` is any JSON value. `error` may be logged, so keep customer text and secrets out of it.
+    The target's own words go in `explanation`, which only the requester, the model and the inbox
+    get. `retry_after` is how long the target said to wait.
     """
 
-    status: Literal["succeeded", "failed", "unsent", "unknown", "not_found"]
+    status: Status
     output: Any = field(default=None, repr=False)
     error: str | None = None
+    explanation: str | None = field(default=None, repr=False)
+    retry_after: timedelta | None = None
 
 
 @runtime_checkable

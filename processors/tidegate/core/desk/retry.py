@@ -24,3 +24,8 @@ class Retry(Section):
     def longest_wait(self) -> timedelta | None:
         """How long a write waits for its target. None if the desk counts every attempt instead."""
         return self.max_wait or (None if self.attempts else _DEFAULT_WAIT)
+
+    @property
+    def longest_pending(self) -> timedelta:
+        """How long a target may say that it is still at work, before a person is told."""
+        return self.max_wait or _DEFAULT_WAIT

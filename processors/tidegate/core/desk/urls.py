@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import quote, unquote, urlsplit
 
 import orjson
+from pydantic import AfterValidator
 
 CALL_FIELDS = frozenset({"principal_id", "tenant", "dedup_key"})
 
@@ -33,6 +34,7 @@ class UrlTemplate:
             raise ValueError("has . or .. in its path")
         self._path, self._query = _pieces(path), _pieces(query)
         self.placeholders = frozenset(_PLACEHOLDER.findall(template))
+        self.in_query = frozenset(_PLACEHOLDER.findall(query))
 
     def fill(self, values: Mapping[str, Any]) -> str:
         """The URL, quoted. It must be sent as it is."""
@@ -48,6 +50,14 @@ class UrlTemplate:
         if _DOT_SEGMENT.search(unquote(path)):
             raise UnfitValueError("a value would put . or .. in the URL's path")
         return origin + path + _joined(self._query, values)
+
+
+def _is_a_template(text: str) -> str:
+    UrlTemplate(text)
+    return text
+
+
+Url = Annotated[str, AfterValidator(_is_a_template)]
 
 
 def quoted(value: Any) -> str:

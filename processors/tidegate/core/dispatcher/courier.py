@@ -58,7 +58,7 @@ class Courier:
 
     def on_retry_timer(self, key: str) -> None:
         for delivery in self._retries.on_timer(key):
-            self._queue(delivery)
+            self._give_turn(delivery)
 
     def check_clock(self, delivery: Delivery) -> None:
         delivery.undo_clock_ahead(self._step.now, self._step.now + self._longest_job)
@@ -105,22 +105,26 @@ class Courier:
         did_nothing = is_send and report.status in ("failed", "unsent")
         if did_nothing and report.attempt in delivery.attempts_in_doubt:
             delivery.attempts_in_doubt.remove(report.attempt)
+        elif is_send and report.status == "pending" and delivery.attempts_in_doubt:
+            delivery.pending = True
+            if delivery.first_reply is None:
+                delivery.first_reply = fit(report.output, self._desk.limits.output_bytes)
+            self._let_others_follow(delivery)
         elif not is_awaited:
             return
         excused = delivery.excuse(report)
         unsent = is_send and report.status == "unsent" and not excused
         if unsent:
             longest_gap = moves.own_try_interval(self._retry) + self._longest_job
-            delivery.count_unsent(self._step.now, longest_gap)
+            delivery.count_unsent(self._step.now, longest_gap + delivery.retry_after)
         if is_awaited or delivery.job is None:
             delivery.job = None
-            if report.status != "not_found":
-                delivery.last_error = (report.error or report.status)[:500]
+            delivery.take_reply(report, self._step.now)
             if report.status == "failed":
                 delivery.refused = True
                 self._let_others_follow(delivery)
             if not (is_send or excused):
-                delivery.take_answer(report, self._step.now)
+                delivery.take_answer(report)
         self._plan(delivery, unsent=unsent)
 
     def finish(
@@ -185,6 +189,9 @@ class Courier:
         if tool is None or isinstance(move, Reason) or move == "tell_unknown":
             self._advance(delivery)
             return
+        wait = moves.until_welcome(delivery, move, now)
+        if wait > tool.retry.max_backoff or (delivery.pending and move == "ask"):
+            self._leave_lane(delivery)  # It may take days, and must not hold up other calls.
         is_down = unsent and delivery.unsent >= _QUICK_TRIES and move != "ask"
         if is_down and moves.longest_wait(tool):
             self._leave_lane(delivery)
@@ -194,7 +201,7 @@ class Courier:
             self._leave_queue(delivery)
             self._retries.leave(delivery)
             pause = moves.until_next_job(delivery, tool.retry)
-        self._save(delivery, self._by_deadline(delivery, now + pause))
+        self._save(delivery, self._by_deadline(delivery, now + max(pause, wait)))
 
     def _send(self, delivery: Delivery) -> None:
         step, effect, tool = self._step, delivery.effect, self._tool
@@ -227,9 +234,14 @@ class Courier:
         delivery.asks += 1
         delivery.asked_at = now
         send_by = now + self._desk.timing.send_grace
-        self._start(
-            delivery, Job(effect=effect, action="ask", attempt=delivery.asks, send_by=send_by)
+        job = Job(
+            effect=effect,
+            action="ask",
+            attempt=delivery.asks,
+            send_by=send_by,
+            first_reply=delivery.first_reply,
         )
+        self._start(delivery, job)
 
     def _start(self, delivery: Delivery, job: Job) -> None:
         delivery.job = (job.action, job.attempt)
@@ -256,14 +268,21 @@ class Courier:
             return
         if not delivery.told_unknown:
             delivery.told_unknown = True
-            reason = Reason(code="outcome_unknown", message=delivery.last_error or "no answer")
+            reason = Reason(code="outcome_unknown", message=delivery.cause)
             tell_outcome(step, delivery, "unknown", reason)
-        next_ask = step.now + moves.until_next_job(delivery, self._retry)
+        wait = moves.until_welcome(delivery, "ask", step.now)
+        next_ask = step.now + max(moves.until_next_job(delivery, self._retry), wait)
         self._save(delivery, next_ask if tool and tool.can_be_asked else None)
 
     def _let_others_follow(self, delivery: Delivery) -> None:
         for other in self._retries.on_target_reached(delivery):
-            self._queue(other)
+            self._give_turn(other)
+
+    def _give_turn(self, delivery: Delivery) -> None:
+        if wait := delivery.wait_left(self._step.now):
+            self._save(delivery, self._by_deadline(delivery, self._step.now + wait))
+        else:
+            self._queue(delivery)
 
     def _has_room(self) -> bool:
         lane, most = self._lane, self._tool.concurrency if self._tool else 1

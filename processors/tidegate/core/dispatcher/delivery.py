@@ -4,7 +4,7 @@ An attempt is in doubt from the commit of its intent until its own report says t
 """
 
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -47,6 +47,16 @@ class Delivery(Stored):
     asked_at: datetime | None = None
     unanswered: int = 0
     last_error: str | None = None
+    # The target's own words, which may quote a customer: for the outcome's reason alone.
+    explanation: str | None = None
+    # Whether the target did not find the call, when asked after every attempt had timed out.
+    not_found: bool = False
+    # Whether the target has said that it is at work on the call, and the reply that first said so.
+    pending: bool = False
+    first_reply: Any = None
+    # How long the target's last reply said to wait, and when that is over.
+    retry_after: timedelta = timedelta(0)
+    not_before: datetime | None = None
 
     attempts_in_doubt: list[int] = Field(default_factory=list)
     first_sent_at: datetime | None = None
@@ -63,6 +73,17 @@ class Delivery(Stored):
     cancelled: bool = False
     # Whether the router has the outcome `unknown`, so that a person may be resolving it.
     told_unknown: bool = False
+
+    @property
+    def cause(self) -> str:
+        cause = ": ".join(filter(None, (self.last_error or "no answer", self.explanation)))
+        return (
+            f"{cause}; asked since, the target did not find the call" if self.not_found else cause
+        )
+
+    def wait_left(self, now: datetime) -> timedelta:
+        """Of `retry_after`. It is never more, even if a worker's clock ran ahead."""
+        return max(min((self.not_before or now) - now, self.retry_after), timedelta(0))
 
     def has_settled(self, moment: datetime | None) -> bool:
         return self.settles_at is None or (moment is not None and moment >= self.settles_at)
@@ -112,13 +133,25 @@ class Delivery(Stored):
         self.waited += min(now - min(self.unsent_at or now, now), longest_gap)
         self.unsent_at = now
 
-    def take_answer(self, report: Report, now: datetime) -> None:
-        # A target that has forgotten the key says "not found" of a call that it did carry out.
-        absent = report.status == "not_found" and self.is_remembered(now)
-        if not (absent or report.status == "failed"):
+    def take_reply(self, report: Report, now: datetime) -> None:
+        self.retry_after = report.retry_after or timedelta(0)
+        self.not_before = now + self.retry_after if self.retry_after else None
+        # A question that got no answer must not hide what the target said of the call itself.
+        says_more = report.action == "send" or report.status in ("failed", "pending")
+        if says_more or not (self.explanation or report.status == "not_found"):
+            self.last_error = (report.error or report.status)[:500]
+            self.explanation = report.explanation
+
+    def take_answer(self, report: Report) -> None:
+        """Only "it failed" ends the doubt. A slow target, or a wrong URL, says "not found" too."""
+        if report.status == "pending":
+            self.pending, self.not_found, self.unanswered = True, False, 0
+        elif report.status not in ("not_found", "failed"):
             self.unanswered += 1
         elif self.has_settled(self.asked_at):
-            self.attempts_in_doubt.clear()
+            self.not_found = report.status == "not_found"
+            if report.status == "failed":
+                self.attempts_in_doubt.clear()
 
 
 class EffectRecord(Versioned):

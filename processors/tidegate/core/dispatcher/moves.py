@@ -1,7 +1,8 @@
 """The rules that pick a delivery's next move, and the time of it.
 
-While any attempt is in doubt the effect cannot fail: only an answer about its key, or a person,
-ends that. It is sent again only if nothing is in doubt, or if the target honours keys.
+While any attempt is in doubt the effect cannot fail: only the target's word that it
+failed, or a person's, ends that. It is sent again only if nothing is in doubt, or if the target
+honours keys.
 """
 
 from datetime import datetime, timedelta
@@ -17,6 +18,8 @@ from tidegate.events.base import Reason
 _ASKS_BEFORE_A_PERSON = 3
 # How often a waiting write is tried in the course of its wait, whatever becomes of the others.
 _OWN_TRIES = 24
+# The longest `Retry-After` that a question waits for, or a call that has no `max_wait`.
+_LONGEST_PAUSE = timedelta(hours=1)
 # A real-time timer that fires later than this was held up by an outage.
 _ON_TIME = timedelta(seconds=1)
 
@@ -43,13 +46,13 @@ def next_move(
             and tool.promise == "honours_keys"
             and delivery.is_remembered(now + grace + tool.timeout)
             and _has_tries_left(delivery, tool)
-            and not (late or paused or stopped)
+            and not (late or paused or stopped or (delivery.pending and tool.can_be_asked))
         ):
             return "send"
-        patient = delivery.told_unknown or delivery.unanswered < _ASKS_BEFORE_A_PERSON
+        patient = delivery.told_unknown or not _needs_a_person(delivery, tool.retry, now)
         return "ask" if tool.can_be_asked and patient else "tell_unknown"
 
-    error = delivery.last_error or "no answer"
+    error = delivery.cause.removesuffix(".")
     if delivery.refused:
         return Reason(code="tool_failed", message=f"The target refused the call: {error}.")
     if delivery.told_unknown:
@@ -69,9 +72,17 @@ def next_move(
     return "queue" if paused else "send"
 
 
+def _needs_a_person(delivery: Delivery, retry: Retry, now: datetime) -> bool:
+    if delivery.not_found or delivery.unanswered >= _ASKS_BEFORE_A_PERSON:
+        return True
+    return delivery.pending and now - (delivery.first_sent_at or now) >= retry.longest_pending
+
+
 def _has_tries_left(delivery: Delivery, tool: Tool) -> bool:
-    attempts = delivery.sends - delivery.interrupted_sends
-    if (wait := longest_wait(tool)) is None:
+    attempts, wait = delivery.sends - delivery.interrupted_sends, longest_wait(tool)
+    if delivery.retry_after > (wait or _LONGEST_PAUSE):
+        return False
+    if wait is None:
         return attempts < tool.retry.most_attempts
     return attempts - delivery.unsent < tool.retry.most_attempts and delivery.waited < wait
 
@@ -93,6 +104,12 @@ def until_own_try(delivery: Delivery, retry: Retry) -> timedelta:
 
 def until_next_job(delivery: Delivery, retry: Retry) -> timedelta:
     return backoff(delivery.sends + delivery.asks, retry, _spread(delivery))
+
+
+def until_welcome(delivery: Delivery, move: Move, now: datetime) -> timedelta:
+    """What is left of the wait that the target asked for."""
+    left = delivery.wait_left(now)
+    return min(left, _LONGEST_PAUSE) if move == "ask" else left
 
 
 def backoff(failures: int, retry: Retry, spread: float = 0) -> timedelta:
