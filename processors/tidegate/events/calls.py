@@ -1,6 +1,6 @@
 """A tool call on its way from the router, through the gateway, to the dispatcher and back."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from pydantic import Field
@@ -197,12 +197,14 @@ class Job(Event):
     """One attempt to send an effect, or to ask what became of it.
 
     It starts only after its intent is committed, and must not start sending after `send_by`.
+    A question has the `first_reply` that said `pending`, if there was one.
     """
 
     effect: Effect
     action: Literal["send", "ask"]
     attempt: int
     send_by: datetime
+    first_reply: Json = None
 
 
 class Report(Event):
@@ -210,18 +212,21 @@ class Report(Event):
 
     | status    | of a send                                  | of an ask                  |
     | succeeded | the target did it                          | the target had done it     |
+    | pending   | the target took it, and is not done        | it is still not done       |
     | failed    | the target refused this attempt            | it failed, under this key  |
     | unsent    | this attempt surely did nothing; try again | no answer                  |
     | unknown   | it may have done it                        | no answer                  |
     | not_found | of a read: there is no such thing          | the target lacks this key  |
 
     `error` is a short description that holds no customer text and no secret. With `succeeded`, it
-    says why there is no output.
+    says why there is no output. `explanation` is the target's own words, and is never logged.
     """
 
     dedup_key: str
     action: Literal["send", "ask"]
     attempt: int
-    status: Literal["succeeded", "failed", "unsent", "unknown", "not_found"]
+    status: Literal["succeeded", "pending", "failed", "unsent", "unknown", "not_found"]
     output: Json = None
     error: str | None = None
+    explanation: str | None = Field(default=None, repr=False)
+    retry_after: timedelta | None = None

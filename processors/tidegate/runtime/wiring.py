@@ -71,7 +71,9 @@ def build_loop(
         from tidegate.adapters.runner import JobRunner
         from tidegate.core.dispatcher import Dispatcher
 
-        runner = JobRunner(settings.tools, output_bytes=settings.limits.output_bytes)
+        runner = JobRunner(
+            settings.tools, output_bytes=settings.limits.output_bytes, base_dir=settings.base_dir
+        )
         for_jobs = {"runner": runner, "draining_stage": Dispatcher(settings, draining=True)}
     return loop_type(
         settings,
