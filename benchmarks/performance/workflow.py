@@ -31,7 +31,7 @@ _shop = ""
 def authorize(envelope: dict[str, Any]) -> dict[str, Any]:
     who, call = Identity(**envelope["principal"]), envelope["operation"]
     key = keys.request_key(who.tenant, who.id, envelope["request_id"])
-    facts = _policy.facts(key, requester=who, origin="client", **call)
+    facts = _policy.input_of(key, requester=who, origin="client", **call)
     judgement = _policy.judge(facts, datetime.now(UTC))
     return {"key": key, "ruling": judgement.ruling, "rules": judgement.rules, "by": _policy.hash}
 

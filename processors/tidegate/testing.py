@@ -213,8 +213,8 @@ class AsyncPipeline:
         return [card for card in latest.values() if card.state == "pending"]
 
     def effects(self) -> list[Effect]:
-        """Every call that the gateway has released."""
-        return self.events("outbox")
+        """Every call that the gateway has released, but for the reads that it made for facts."""
+        return [effect for effect in self.events("outbox") if effect.read_for is None]
 
     def events(self, topic: str) -> list[Any]:
         """All that was written to a topic, named without its prefix."""

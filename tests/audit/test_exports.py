@@ -164,16 +164,18 @@ def reviewed(*decisions):
 def test_reviewers_decisions_are_rows_that_train_reads(tmp_path, name):
     wanted = [
         ("Où est 1842,\nplease?", {"route": "lookup"}, "lookup"),
-        ("Order 2001?", {"route": "lookup"}, "lookup"),
+        ("Order 1842?", {"route": "lookup"}, "lookup"),
         ("Thanks", {"route": "draft"}, "draft"),
         ("Lovely mug", {"route": "draft"}, "draft"),
         ("I will sue", {"reply": "Call us."}, "review"),
         ("Refund me", {"operation": refund(5)}, "review"),
     ]
     world = reviewed(*(row[:2] for row in wanted), ("Rejected", {}), ("Undecided", None))
+    while world.jobs:  # A review closes once the reviewer's call has succeeded.
+        world.end_job(output={"item": "mug", "status": "shipped"})
     assert training(world, tmp_path / name) == 6
     rows = [(row.get("text"), row.get("label")) for row in read_rows(tmp_path / name)]
-    assert rows == [(text, label) for text, _, label in wanted]
+    assert sorted(rows) == sorted((text, label) for text, _, label in wanted)
     read_examples(tmp_path / name, None)
 
 

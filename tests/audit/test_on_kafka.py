@@ -19,7 +19,7 @@ def test_the_audit_of_a_running_desk(pipeline, audit, tmp_path):
         return audit(*arguments, "--config", pipeline.config)
 
     # No model stage runs, so a request with text goes to review.
-    pipeline.configure(timing={"decision_timeout": "100ms"})
+    pipeline.configure(timing={"queue_timeout": "100ms"})
     worker = pipeline.start()
     text = {"request_id": "text", "principal": SUPPORT, "text": "I will sue"}
     pipeline.send(refund("small", 2500), refund("large", 20_000), text)

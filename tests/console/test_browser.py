@@ -32,7 +32,7 @@ def desk(chromium, bootstrap_servers, tmp_path_factory):
     folder, prefix = tmp_path_factory.mktemp("console"), f"test-{uuid.uuid4().hex[:12]}."
     reference = {"properties": {"reference": {"type": "integer"}}}
     settings = {
-        "timing": {"decision_timeout": "100ms", "send_grace": "3s"},
+        "timing": {"queue_timeout": "100ms", "send_grace": "3s"},
         "tools": {"send_email": {"arguments": reference}},
     }
     with ExitStack() as stack:

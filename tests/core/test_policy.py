@@ -11,7 +11,7 @@ REFUNDS = '(principal, action == Action::"refund_order", resource)'
 
 def judge(operation, who=AGENT, origin="client", rules="", **overrides):
     _, policy = desk_with(rules, **overrides)
-    facts = policy.facts("key", requester=Identity(**who), origin=origin, **operation)
+    facts = policy.input_of("key", requester=Identity(**who), origin=origin, **operation)
     return policy.judge(facts, START)
 
 
@@ -112,6 +112,7 @@ def test_the_gateways_input_has_no_place_for_a_models_opinion():
     assert set(ToolCall.model_fields) == {
         *("request_id", "requester", "proposer", "tool", "arguments", "dedup_key", "step"),
         *("partition_key", "submission", "deadline", "origin", "consent", "trace"),
+        *("reading", "read_for", "amendment"),
     }
 
 
@@ -154,7 +155,7 @@ def test_a_principal_is_judged_by_the_roles_of_each_call():
 
     def ruling(*roles):
         who = Identity(id="agent-4", roles=list(roles))
-        facts = policy.facts("key", requester=who, origin="client", **refund(1))
+        facts = policy.input_of("key", requester=who, origin="client", **refund(1))
         return policy.judge(facts, START).ruling
 
     assert [ruling("support"), ruling(), ruling("support")] == ["ALLOW", "DENY", "ALLOW"]

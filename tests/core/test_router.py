@@ -208,7 +208,7 @@ class TestDrafts:
         (calls,) = world.questions[0].rounds
         assert [(c.verdict, c.output) for c in calls] == [("ALLOW", ORDER), ("DENY", None)]
         world.draft(reply="We are sorry.")
-        assert (world.result().reply, world.result().usage.chat_calls) == ("We are sorry.", 2)
+        assert (world.approval().draft, world.result().usage.chat_calls) == ("We are sorry.", 2)
 
     def test_identical_writes_run_once_and_reads_each_time(self, world):
         world.draft(refund(100), refund(100.0), READ, READ)

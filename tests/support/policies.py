@@ -23,7 +23,7 @@ def forbid(condition, scope="action, resource"):
 
 
 def facts_of(policy, name="pay", /, **arguments):
-    return policy.facts(
+    return policy.input_of(
         "key", requester=Identity(id="a"), tool=name, arguments=arguments, origin="client"
     )
 

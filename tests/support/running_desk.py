@@ -11,7 +11,7 @@ from tests.support.shop import FaultyShop
 def running_desk(bootstrap_servers, directory, **desk):
     """A started `Pipeline`, with its `shop`. No model stage runs, so text goes to review."""
     prefix = f"test-{uuid.uuid4().hex[:12]}."
-    timing = {"decision_timeout": "200ms", "send_grace": "2s"}
+    timing = {"queue_timeout": "200ms", "send_grace": "2s"}
     with (
         FaultyShop(directory / "shop") as shop,
         Pipeline(bootstrap_servers, prefix, directory, shop.url, timing=timing, **desk) as pipeline,

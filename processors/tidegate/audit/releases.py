@@ -10,6 +10,7 @@ from tidegate.audit.report import Report
 from tidegate.events import keys
 from tidegate.events.audit import (
     ApprovalEntry,
+    CommandEntry,
     DispatchEntry,
     OutcomeEntry,
     SettlementEntry,
@@ -212,6 +213,7 @@ def _check_approval(
         and entry.approval_id == consent.approval_id
         and entry.state != "pending"
     ]
+    _check_votes(log, located, allow, report)
     # The router closes an approval only when it hears of the ALLOW.
     if not endings:
         report.unchecked["approval_router"] += 1
@@ -222,6 +224,30 @@ def _check_approval(
             f"{state} by {by or 'nobody'}."
         )
         report.flag("invalid_approval", located, message)
+
+
+def _check_votes(log: Log, located: Located, allow: VerdictEntry, report: Report) -> None:
+    """`judge` has counted the votes. Each earlier one must be a command that was accepted."""
+    consent, amendment = allow.facts.consent, allow.facts.amendment
+    assert consent is not None
+    claimed = {vote.approver.id for vote in consent.votes or ()}
+    if not claimed:
+        return
+    recorded = [each.entry for each in log.entries("approval_id = ?", consent.approval_id)]
+    cast = {
+        entry.sender.id
+        for entry in recorded
+        if isinstance(entry, CommandEntry) and entry.type == "approve"
+        if entry.accepted and entry.sender
+    }
+    # Whoever lowered the call voted under the approval that it replaced.
+    if not (missing := claimed - cast - ({amendment.by} if amendment else set())):
+        return
+    if any(isinstance(entry, ApprovalEntry) and entry.state == "pending" for entry in recorded):
+        message = f"It counts a vote by {min(missing)}, of which the router has no command."
+        report.flag("invalid_approval", located, message)
+    else:
+        report.unchecked["approval_router"] += 1
 
 
 def _call(entry: VerdictEntry) -> tuple[object, ...]:

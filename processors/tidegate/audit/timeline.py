@@ -106,6 +106,10 @@ def _words(entry: AnyEntry) -> str:
             if entry.state == "pending":
                 return f"{what} waits for a person{why}"
             by = f" by {_via(entry.decided_by, entry.decided_via)}" if entry.decided_by else ""
+            if entry.amended:
+                return f"{what} replaced{by}, who changed {', '.join(entry.amended)}"
+            if entry.state == "approved" and len(entry.approved_by or ()) > 1:
+                by = f" by {', '.join((entry.approved_by or [])[:-1])} and{by.removeprefix(' by')}"
             return f"{what} {entry.state}{by}" + (f": {entry.decision}" if entry.decision else "")
         case audit.CommandEntry():
             sender = _person(entry.sender) if entry.sender else "an unidentified sender"
@@ -140,26 +144,41 @@ def _route(entry: audit.RouteEntry, why: str) -> str:
 
 def _verdict(entry: audit.VerdictEntry, why: str) -> str:
     facts = entry.facts
-    arguments = ", ".join(
-        f"{name}=<text>"
-        if str(value).startswith("sha256:")
-        else f"{name}={json.dumps(value, ensure_ascii=False)}"
-        for name, value in facts.arguments.items()
-        if name != "*"
-    )
+    arguments = _values(facts.arguments)
     parts = [
         f"{entry.ruling} {facts.tool}({arguments}) for {_person(facts.requester)}{why}",
         f"origin {facts.origin}",
     ]
     if facts.proposer:
         parts.append(f"proposed by {_person(facts.proposer)}")
+    if facts.read_for:
+        parts.append(f"a read for the facts of {facts.read_for.tool}")
+    if facts.amendment:
+        parts.append(f"{', '.join(facts.amendment.changed)} changed by {facts.amendment.by}")
     if facts.consent:
-        parts.append(f"approver {_person(facts.consent.approver)}")
+        approvers = [*(vote.approver for vote in facts.consent.votes or ()), facts.consent.approver]
+        parts += [f"approver {_person(approver)}" for approver in approvers]
+    if facts.facts:
+        parts.append(f"facts {_values(facts.facts)}")
     parts += [f"{name} was {total}" for name, total in facts.totals.items()]
     if entry.rules:
         parts.append(f"rule{'s' * (len(entry.rules) > 1)} {', '.join(entry.rules)}")
+    if entry.observed:
+        parts.append(f"would have been stopped by {', '.join(entry.observed)} (observed)")
+    if entry.observe_errors:
+        parts.append(f"could not observe {', '.join(entry.observe_errors)}")
     parts.append(f"policy version {entry.policy_version} ({entry.policy_hash[:12]})")
     return "; ".join(parts)
+
+
+def _values(values: dict[str, object]) -> str:
+    return ", ".join(
+        f"{name}=<text>"
+        if str(value).startswith("sha256:")
+        else f"{name}={json.dumps(value, ensure_ascii=False)}"
+        for name, value in values.items()
+        if name != "*"
+    )
 
 
 def _person(who: Identity) -> str:

@@ -36,13 +36,15 @@ class Totals:
 
     def reserve(self, dedup_key: str, counters: Iterable[Counter]) -> None:
         for _, key, amount, window in counters:
-            row = dedup_key, key, str(amount), window // timedelta(microseconds=1)
+            span = window // timedelta(microseconds=1) if window else None
+            row = dedup_key, key, str(amount), span
             self._run(f"INSERT INTO {self._held} VALUES (?, ?, ?, ?, NULL)", row)
             self._set(key, self._sum(key) + int(amount))
 
     def settle(self, dedup_key: str, outcome: str, now: datetime) -> None:
+        """An amount with no span never ends, unless its call has failed."""
         self._run(
-            f"UPDATE {self._held} SET ends_at = ?1 + span * ?2 "
+            f"UPDATE {self._held} SET ends_at = iif(?2, ?1 + span, ?1) "
             "WHERE dedup_key = ?3 AND ends_at IS NULL",
             (micros(now), outcome == "succeeded", dedup_key),
         )

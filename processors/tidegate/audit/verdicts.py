@@ -67,11 +67,15 @@ def _difference(stage: str, entry: VerdictEntry, policy: Policy) -> str | None:
             f"It says {_words(entry.ruling, entry.code, entry.rules)}, "
             f"and policy version {policy.version} gives {_words(*derived)}."
         )
+    if policy.observe(entry.facts) != (entry.observed or [], entry.observe_errors or []):
+        return "Its observed rules are not those that the policy gives."
     if judgement.still_held:
         same = entry.hold == entry.facts.hold
     else:
-        same = (entry.hold.rules if entry.hold else []) == list(judgement.risks)
-    return None if same else "Its hold does not have the rules that the policy gives."
+        watched = policy.watched_facts(entry.facts, judgement.risks) if judgement.risks else {}
+        held = (entry.hold.rules, entry.hold.facts or {}) if entry.hold else ([], {})
+        same = held == (list(judgement.risks), watched)
+    return None if same else "Its hold does not have the rules and facts that the policy gives."
 
 
 def _words(ruling: str, code: str | None, rules: list[str]) -> str:

@@ -1,9 +1,7 @@
 """What a deployment may do only once it writes a later version of the events.
 
 Until then its records leave out the fields of later versions. An approver would decide without
-seeing them, so whatever depends on them is refused. To add such a feature, add a line to a table:
-
-    Feature(2, "`facts`", lambda desk, policy: any(tool.facts for tool in desk.tools.values()))
+seeing them, so whatever depends on them is refused. To add such a feature, add a line to a table.
 """
 
 from collections.abc import Callable
@@ -27,7 +25,15 @@ class Feature(NamedTuple, Generic[Test]):
     is_used: Test
 
 
-DESK_FEATURES: list[Feature[Callable[[Desk, "Policy"], bool]]] = []
+DESK_FEATURES: list[Feature[Callable[[Desk, "Policy"], bool]]] = [
+    Feature(2, "`facts`", lambda _, policy: bool(policy.plans)),
+    Feature(2, "`amendable`", lambda desk, _: any(tool.amendable for tool in desk.tools.values())),
+    Feature(
+        2,
+        "`@approvals`",
+        lambda _, policy: any(rule.approvals > 1 for rule in policy.rules.risks.values()),
+    ),
+]
 # A new field or enum symbol of a command or an envelope needs no line: `input_refusal` sees it.
 # This is for a new use of an old field.
 COMMAND_FEATURES: list[Feature[Callable[[Command], bool]]] = []

@@ -11,7 +11,7 @@ from pydantic import Field, PlainSerializer, TypeAdapter
 
 from tidegate.events.approvals import ApprovalState, CommandType, Kind
 from tidegate.events.base import Event, Identity, JsonObject, Origin, Reason, Route, Ruling
-from tidegate.events.calls import Consent, Hold
+from tidegate.events.calls import Amendment, Consent, Hold, ReadFor
 from tidegate.events.requests import Source, Status, Usage
 
 GENESIS = "0" * 64
@@ -79,12 +79,15 @@ class RecordedAnswer(Event):
     held: str | None = None
 
 
-class Facts(Event):
+class VerdictInput(Event):
     """All that a verdict depends on, besides the policy and the time.
 
     Free-text arguments are digests; policy cannot read them. If the arguments did not fit the
     tool's schema, `invalid` says how and all of them are digests. `totals` are the running
     limits' totals before this call. `hold` is the approval that the gateway had on record.
+
+    `facts` lacks those that failed, and is null if a tool's reads were not made or not had. A text
+    that no rule reads is a digest.
     """
 
     requester: Identity
@@ -97,20 +100,29 @@ class Facts(Event):
     totals: dict[str, int] = Field(default_factory=dict)
     hold: Hold | None = None
     consent: Consent | None = None
+    facts: JsonObject | None = None
+    read_for: ReadFor | None = None
+    amendment: Amendment | None = None
 
 
 class VerdictEntry(Entry):
-    """A verdict of the gateway, or the router's early denial. `hold` is set for an ASK."""
+    """A verdict of the gateway, or the router's early denial. `hold` is set for an ASK.
+
+    `observed` are the `@observe` rules that matched, and `observe_errors` those that could not be
+    evaluated.
+    """
 
     kind: Literal["verdict"] = "verdict"
     dedup_key: str
-    facts: Facts
+    facts: VerdictInput
     policy_hash: str
     policy_version: int
     ruling: Ruling
     code: str | None = None
     rules: list[str] = Field(default_factory=list)
     hold: Hold | None = None
+    observed: list[str] | None = None
+    observe_errors: list[str] | None = None
 
 
 class SettlementEntry(Entry):
@@ -159,6 +171,8 @@ class ApprovalEntry(Entry):
     decided_by: str | None = None
     decided_via: str | None = None
     decision: str | None = None
+    approved_by: list[str] | None = None
+    amended: list[str] | None = None
 
 
 class CommandEntry(Entry):

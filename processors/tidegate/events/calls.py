@@ -11,6 +11,12 @@ from tidegate.events.base import Event, Identity, Json, JsonObject, Origin, Reas
 OUTPUT_DROPPED = Reason(
     code="output_dropped", message="The call succeeded. Its output was too large, or not JSON."
 )
+# With these two the gateway has not judged the call, and the router reads its facts again.
+FACTS_STALE = Reason(code="facts_stale", message="The facts waited too long for the gateway.")
+OTHER_POLICY = Reason(code="other_policy", message="The gateway has another policy.")
+FACTS_CHANGED = Reason(
+    code="facts_changed", message="The facts have changed, so the call waits for a new approval."
+)
 
 
 class Vote(Event):

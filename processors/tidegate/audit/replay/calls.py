@@ -14,9 +14,10 @@ from tidegate.audit.replay.tally import Tally
 from tidegate.audit.totals import Totals
 from tidegate.audit.verdicts import BY_TIME, CALLS
 from tidegate.core.policy import Judgement, Policy
+from tidegate.core.policy.judge import FACTS_UNAVAILABLE
 from tidegate.errors import TidegateError
 from tidegate.events.approvals import Rule
-from tidegate.events.audit import Entry, Facts, SettlementEntry, VerdictEntry
+from tidegate.events.audit import Entry, SettlementEntry, VerdictEntry, VerdictInput
 
 _RULES = TypeAdapter(list[Rule])
 
@@ -49,6 +50,8 @@ class CallReplay:
                     ) from error
 
     def _on_verdict(self, located: Located, entry: VerdictEntry) -> None:
+        if entry.facts.read_for:
+            return  # No rule judges it, and it is no call of the requester's.
         tally, old = self._tally, self._log.policy(entry.policy_hash)
         new = self._policy or old
         facts = restated(entry.facts, old, new)
@@ -63,7 +66,7 @@ class CallReplay:
             tally.before.update(recorded)
             if self._is_diverted(entry):
                 pass
-            elif old and new and facts:
+            elif old and new and facts and not _lacks_reads(entry, facts, new):
                 self._judge(located, entry, facts, old, new)
             else:
                 stands = True
@@ -79,7 +82,7 @@ class CallReplay:
                 self._replayed.reserve(entry.dedup_key, old.counters(entry.facts))
 
     def _judge(
-        self, located: Located, entry: VerdictEntry, facts: Facts, old: Policy, new: Policy
+        self, located: Located, entry: VerdictEntry, facts: VerdictInput, old: Policy, new: Policy
     ) -> None:
         run, key = self._log.database.execute, entry.dedup_key
         if facts.consent and facts.hold:
@@ -111,7 +114,7 @@ class CallReplay:
         self._compare(entry, judgement, totals, unknown)
 
     def _totals(
-        self, located: Located, entry: VerdictEntry, facts: Facts, old: Policy, new: Policy
+        self, located: Located, entry: VerdictEntry, facts: VerdictInput, old: Policy, new: Policy
     ) -> tuple[dict[str, int], list[str]]:
         totals, whole = {}, True
         for counter in new.counters(facts):
@@ -161,5 +164,15 @@ class CallReplay:
         )
 
 
-def _demands(rules: list[Rule]) -> list[tuple[str, list[str], bool]]:
-    return [(rule.id, sorted(rule.roles), rule.self_approval) for rule in rules]
+def _lacks_reads(entry: VerdictEntry, call: VerdictInput, new: Policy) -> bool:
+    """Whether the new policy would have had facts for a call that was judged with none."""
+    plan = new.plans.get(call.tool)
+    if plan is None or call.facts is not None or entry.code == FACTS_UNAVAILABLE.code:
+        return False
+    return not (plan.needs_reads or call.invalid) or (
+        new.judge(call, entry.at).reason is FACTS_UNAVAILABLE
+    )
+
+
+def _demands(rules: list[Rule]) -> list[tuple[str, list[str], bool, int]]:
+    return [(rule.id, sorted(rule.roles), rule.self_approval, rule.approvals) for rule in rules]

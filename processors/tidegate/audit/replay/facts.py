@@ -1,13 +1,13 @@
-"""A recorded call's facts, as another policy would have seen them."""
+"""A recorded call, as another policy would have seen them."""
 
 import re
 from functools import lru_cache
 
 from tidegate.core.policy import Policy
-from tidegate.events.audit import Facts
+from tidegate.events.audit import VerdictInput
 
 
-def restated(facts: Facts, old: Policy | None, new: Policy | None) -> Facts | None:
+def restated(facts: VerdictInput, old: Policy | None, new: Policy | None) -> VerdictInput | None:
     """None where the new policy reads something that the old one kept out of the log."""
     if old is None or new is None:
         return None
@@ -22,13 +22,17 @@ def restated(facts: Facts, old: Policy | None, new: Policy | None) -> Facts | No
         "requester": new.visible(facts.requester),
         "proposer": facts.proposer and new.visible(facts.proposer),
     }
+    kept = _kept_facts(facts, old, new)
+    if kept is None:
+        return None
+    update |= kept
     digests = facts.arguments.keys() - old.recorded[facts.tool]
     if digests & new.needed[facts.tool]:
         return None
     if was.arguments != now.arguments:
         if facts.invalid or digests:
             return None
-        checked = new.facts(
+        checked = new.input_of(
             "",
             requester=facts.requester,
             tool=facts.tool,
@@ -37,6 +41,29 @@ def restated(facts: Facts, old: Policy | None, new: Policy | None) -> Facts | No
         )
         update["invalid"] = checked.invalid
     return facts.model_copy(update=update)
+
+
+def _kept_facts(call: VerdictInput, old: Policy, new: Policy) -> dict[str, object] | None:
+    """A recorded fact serves a new policy only if that would compute it in the same way."""
+    was, now = old.bundle.tools[call.tool], new.bundle.tools[call.tool]
+    if call.invalid or not now.facts:
+        return {"facts": None}
+    needed = new.rules.facts_read(call.tool, new.rules.parsed) | now.summed_facts
+    same = {
+        name
+        for name, fact in now.facts.items()
+        if was.facts.get(name) == fact
+        and name in old.recorded_facts[call.tool]
+        and all(was.reads.get(r) == now.reads[r] for r in new.plans[call.tool].reads_for(name))
+    }
+    if call.facts is None:
+        # The call was denied before its reads, and the new policy may need them.
+        return {"facts": None}
+    if needed - same:
+        return None
+    # A fact that no rule reads only has to be there.
+    values = {name: value for name, value in call.facts.items() if name in same}
+    return {"facts": dict.fromkeys(now.facts.keys() - same, "") | values}
 
 
 def same_limit(old: Policy, new: Policy, tool: str, limit: str) -> bool:

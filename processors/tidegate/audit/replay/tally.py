@@ -16,7 +16,7 @@ UNKNOWN = {
     "approver": "whether a person would have approved; the call is taken to end as it really did",
     "outcome": "how a call that never ran would have ended; it is taken to succeed",
     "next_turn": "how the chat model would have gone on; its recorded turns are kept",
-    "facts": "the verdict, which needs an argument or attribute that the log does not hold",
+    "facts": "the verdict, which needs a fact, an argument or an attribute that was never recorded",
     "totals": "a new or changed limit's whole total, since earlier calls are not in these records",
 }
 

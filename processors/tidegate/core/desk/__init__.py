@@ -8,11 +8,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from tidegate.core.desk.base import Duration, Identifier, Section
+from tidegate.core.desk.base import Duration, Identifier, Section, ValueType
+from tidegate.core.desk.facts import refuse
 from tidegate.core.desk.tools import Tool
 
 ModelRoute = Literal["lookup", "draft", "review"]
-AttributeType = Literal["string", "integer", "boolean", "strings"]
 
 
 class PolicySettings(Section):
@@ -23,7 +23,7 @@ class PolicySettings(Section):
 
     directory: str = "policy"
     version: int = Field(1, ge=1)
-    attributes: dict[Identifier, AttributeType] = {}
+    attributes: dict[Identifier, ValueType] = {}
     model_roles: list[str] = []
 
 
@@ -89,6 +89,8 @@ class Limits(Section):
     reply_bytes: int = Field(65_536, gt=0, le=65_536)
     note_bytes: int = Field(8_192, gt=0, le=8_192)
     requests_per_minute: int = Field(60_000, gt=0)
+    reads_per_call: int = Field(100, ge=1, le=256)
+    read_bytes: int = Field(1_048_576, gt=0, le=4_194_304)
     draft_turns: int = Field(4, ge=1, le=16)
     calls_per_turn: int = Field(4, ge=1, le=8)
     cost_usd: Annotated[Decimal, Field(gt=0)] | None = Decimal("0.50")
@@ -101,6 +103,21 @@ class Desk(Section):
     lookup: Lookup | None = None
     timing: Timing = Timing()
     limits: Limits = Limits()
+
+    @model_validator(mode="after")
+    def _facts_come_from_reads(self) -> Self:
+        for name, tool in self.tools.items():
+            for variable, read in tool.reads.items():
+                place, source = ("tools", name, "reads", variable), self.tools.get(read.tool)
+                if source is None or not source.read_only:
+                    refuse((*place, "tool"), "it must name a tool whose promise is read_only")
+                taken = source.arguments["properties"]
+                if stray := set(read.arguments) - set(taken):
+                    message = f"{read.tool} has no such argument. It has: {', '.join(taken)}"
+                    refuse((*place, "arguments", min(stray)), message)
+                if missing := set(source.arguments["required"]) - set(read.arguments):
+                    refuse(place, f"{read.tool} needs the argument {min(missing)}")
+        return self
 
     @model_validator(mode="after")
     def _lookup_is_a_read(self) -> Self:

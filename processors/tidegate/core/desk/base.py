@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -24,6 +24,8 @@ Duration = Annotated[
 ]
 IDENTIFIER = r"^[A-Za-z][A-Za-z0-9_]{0,63}$"
 Identifier = Annotated[str, Field(pattern=IDENTIFIER)]
+# The types of a principal's attributes and of facts.
+ValueType = Literal["string", "integer", "boolean", "strings"]
 
 
 class Section(BaseModel):

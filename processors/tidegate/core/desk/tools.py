@@ -1,24 +1,38 @@
 """A tool: its arguments, its running limits, and what its target promises."""
 
 from datetime import timedelta
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import jsonschema_rs
-from pydantic import Field, field_validator, model_validator
+from pydantic import (
+    Field,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 
 from tidegate.core.desk import schemas
 from tidegate.core.desk.adapters import AdapterSettings, Custom, Mcp, Rest
 from tidegate.core.desk.base import Duration, Identifier, Section
+from tidegate.core.desk.facts import MOST_FACTS, MOST_READS, Fact, Read, check_expressions, refuse
 from tidegate.core.desk.retry import Retry
 
 Promise = Literal["read_only", "honours_keys", "can_be_asked", "none"]
 _BUILT_IN_KEYS = ("principal", "tenant")
 
 
-class Limit(Section):
-    """Counts calls or sums an argument, in a rolling window. `per` defaults to `partition_by`."""
+def _window(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return handler(value)
+    except ValueError:
+        raise ValueError("write forever, or a duration up to 3650d, such as 24h or 30d") from None
 
-    window: Duration
+
+class Limit(Section):
+    """Counts calls, or sums an argument or a fact. `per` defaults to `partition_by`."""
+
+    window: Annotated[Duration | Literal["forever"], WrapValidator(_window)]
     sum: str | None = None
     per: str | None = None
 
@@ -33,6 +47,9 @@ class Signature(Section):
     promise: Promise = "none"
     partition_by: str = "principal"
     limits: dict[Identifier, Limit] = {}
+    reads: dict[Identifier, Read] = Field({}, max_length=MOST_READS)
+    facts: dict[Identifier, Fact] = Field({}, max_length=MOST_FACTS)
+    amendable: dict[str, Literal["lower", "any"]] = {}
 
     @property
     def read_only(self) -> bool:
@@ -62,7 +79,11 @@ class Signature(Section):
         """The arguments that running limits sum or are kept by."""
         named = {limit.per or self.partition_by for limit in self.limits.values()}
         summed = {limit.sum for limit in self.limits.values() if limit.sum}
-        return named - set(_BUILT_IN_KEYS) | summed
+        return named - set(_BUILT_IN_KEYS) | summed - self.summed_facts
+
+    @property
+    def summed_facts(self) -> set[str]:
+        return {name for name in self.facts if any(name == x.sum for x in self.limits.values())}
 
 
 def _has_one_spelling(option: schemas.Schema) -> bool:
@@ -126,13 +147,37 @@ class Tool(Signature):
                         "all its calls: make them equal, or set partition_by: tenant"
                     )
                 self._check_key(limit.per or "", f"limits.{name}.per")
-            if limit.sum is not None:
+            if limit.sum is not None and limit.sum in self.facts:
+                self._check_summed_fact(limit.sum, ("limits", name, "sum"))
+            elif limit.sum is not None:
                 options = self._required(limit.sum, f"limits.{name}.sum")
                 if not all(map(_is_an_amount, options)):
                     raise ValueError(
                         f"limits.{name}.sum must name an integer argument with a minimum of 0 or "
-                        "more, or a negative amount could make room under the limit"
+                        "more, so that no negative amount makes room under the limit, or an "
+                        "integer fact"
                     )
+        return self
+
+    def _check_summed_fact(self, name: str, place: tuple[str, ...]) -> None:
+        if name in self.arguments["properties"]:
+            refuse(place, f"{name} is both an argument and a fact: rename the fact")
+        if self.facts[name].type != "integer":
+            refuse(place, f"the fact {name} must have the type integer")
+
+    @model_validator(mode="after")
+    def _expressions_compile(self) -> Self:
+        check_expressions(self.reads, self.facts, self.arguments)
+        return self
+
+    @model_validator(mode="after")
+    def _amendments_fit_arguments(self) -> Self:
+        for name, how in self.amendable.items():
+            if name not in self.arguments["properties"]:
+                refuse(("amendable", name), "the tool has no such argument")
+            kind = schemas.argument_schema(self.arguments, name).get("type")
+            if how == "lower" and kind not in ("integer", "number"):
+                refuse(("amendable", name), "only an integer or a number can be lowered")
         return self
 
     def _required(self, argument: str, place: str) -> list[schemas.Schema]:

@@ -11,17 +11,29 @@ A released key is never judged again, so an approval is used once and a key is r
 """
 
 from datetime import datetime
+from typing import Any
 
 from tidegate.core.desk import Desk
 from tidegate.core.gateway import ledger
 from tidegate.core.gateway.ledger import CallRecord
 from tidegate.core.policy import Judgement, Policy
+from tidegate.core.policy.judge import FACTS_UNAVAILABLE
 from tidegate.core.policy.record import adopt_policy, audit_verdict
 from tidegate.core.stage import Received, State, Step, Timer
 from tidegate.events import keys
-from tidegate.events.audit import Facts, SettlementEntry
+from tidegate.events.audit import SettlementEntry, VerdictInput
 from tidegate.events.base import Event, Reason
-from tidegate.events.calls import Effect, Hold, Outcome, ToolCall, Verdict, Withdrawal
+from tidegate.events.calls import (
+    FACTS_CHANGED,
+    FACTS_STALE,
+    OTHER_POLICY,
+    Effect,
+    Hold,
+    Outcome,
+    ToolCall,
+    Verdict,
+    Withdrawal,
+)
 
 _OUT_OF_STEP = Reason(
     code="key_mismatch",
@@ -64,10 +76,14 @@ class Gateway:
                 step.send("verdicts", keys.router_key(request_key), earlier.outcome)
             return
 
-        facts = self._facts(step, request_key, call, earlier.hold if earlier else None)
-        judgement = self._policy.judge(facts, step.now)
-        hold = self._hold(step, request_key, call, facts, judgement)
-        audit_verdict(step, self._policy, call.request_id, call.dedup_key, facts, judgement, hold)
+        facts = self._facts(step, call)
+        judged = self._input(step, request_key, call, facts, earlier.hold if earlier else None)
+        if stale := self._staleness(step, call, judged):
+            self._answer(step, request_key, call, ruling="DENY", reason=stale)
+            return
+        judgement = self._policy.judge(judged, step.now)
+        hold = self._hold(step, request_key, call, judged, judgement)
+        audit_verdict(step, self._policy, call.request_id, call.dedup_key, judged, judgement, hold)
         record = CallRecord(
             tenant=who.tenant,
             principal_id=who.id,
@@ -77,28 +93,67 @@ class Gateway:
             hold=hold,
         )
         if judgement.ruling == "ALLOW":
-            ledger.release(step, record, self._policy.counters(facts))
+            ledger.release(step, record, self._policy.counters(judged))
             step.send(
                 "outbox", call.partition_key, self._effect(step, call), dedup_key=call.dedup_key
             )
-        elif hold is None:
+        # A read for facts reserves nothing, so the router does not report how it ended.
+        if hold is None and (judgement.ruling != "ALLOW" or call.read_for):
             record.keep_until = step.now + self._timing.dedup_window
         ledger.save(step, call.dedup_key, record)
 
-        if judgement.ruling != "ALLOW" or call.consent:
-            verdict = Verdict(
-                request_key=request_key,
-                dedup_key=call.dedup_key,
-                submission=call.submission,
-                ruling=judgement.ruling,
-                reason=judgement.reason,
-                hold=hold,
-                trace=call.trace,
+        if judgement.ruling != "ALLOW" or call.consent or call.amendment:
+            reason = FACTS_CHANGED if judgement.facts_changed else judgement.reason
+            shown = (
+                {"facts": facts or {}, "totals": self._policy.totals_with(judged)} if hold else {}
             )
-            step.send("verdicts", keys.router_key(request_key), verdict)
+            self._answer(
+                step, request_key, call, ruling=judgement.ruling, reason=reason, hold=hold, **shown
+            )
 
-    def _facts(self, step: Step, request_key: str, call: ToolCall, hold: Hold | None) -> Facts:
-        facts = self._policy.facts(
+    def _answer(self, step: Step, request_key: str, call: ToolCall, **fields: Any) -> None:
+        verdict = Verdict(
+            request_key=request_key,
+            dedup_key=call.dedup_key,
+            submission=call.submission,
+            trace=call.trace,
+            **fields,
+        )
+        step.send("verdicts", keys.router_key(request_key), verdict)
+
+    def _facts(self, step: Step, call: ToolCall) -> dict[str, Any] | None:
+        """Facts that need no read are computed here, at the moment of judging."""
+        plan, reading = self._policy.plans.get(call.tool), call.reading
+        if plan is None or call.read_for:
+            return None
+        who = call.proposer or call.requester
+        own = self._policy.facts_without_reads(call.tool, call.arguments, who, step.now)
+        if reading is None or reading.policy_hash != self._policy.hash:
+            return own
+        return reading.facts if own is None else (reading.facts or {}) | own
+
+    def _staleness(self, step: Step, call: ToolCall, judged: VerdictInput) -> Reason | None:
+        """Why the router must read the facts again before the call can be judged, if it must."""
+        plan, reading = self._policy.plans.get(call.tool), call.reading
+        if plan is None or not plan.needs_reads or call.read_for:
+            return None
+        if reading is None or reading.policy_hash != self._policy.hash:
+            needs_facts = self._policy.judge(judged, step.now).reason is FACTS_UNAVAILABLE
+            return OTHER_POLICY if needs_facts else None
+        return (
+            FACTS_STALE if reading.facts is not None and step.now >= reading.fresh_until else None
+        )
+
+    def _input(
+        self,
+        step: Step,
+        request_key: str,
+        call: ToolCall,
+        facts: dict[str, Any] | None,
+        hold: Hold | None,
+    ) -> VerdictInput:
+        policy = self._policy
+        judged = policy.input_of(
             request_key,
             requester=call.requester,
             proposer=call.proposer,
@@ -106,14 +161,18 @@ class Gateway:
             arguments=call.arguments,
             origin=call.origin,
             deadline=call.deadline,
+            facts=facts,
         )
-        if not facts.invalid and not self._keys_agree(call):
-            return facts.model_copy(update={"invalid": _OUT_OF_STEP})
-        update: dict[str, object] = {"totals": ledger.totals(step, self._policy.counters(facts))}
+        if not judged.invalid and not self._keys_agree(call):
+            return judged.model_copy(update={"invalid": _OUT_OF_STEP})
+        if call.read_for:
+            return judged.model_copy(update={"read_for": call.read_for})
+        totals = ledger.totals(step, policy.counters(judged))
+        update: dict[str, object] = {"totals": totals, "amendment": call.amendment}
         if consent := call.consent:
-            approver = self._policy.visible(consent.approver)
+            approver = policy.visible(consent.approver)
             update |= {"hold": hold, "consent": consent.model_copy(update={"approver": approver})}
-        return facts.model_copy(update=update)
+        return judged.model_copy(update=update)
 
     def _keys_agree(self, call: ToolCall) -> bool:
         """A wrong dedup key would borrow an approval; a wrong partition would dodge a limit."""
@@ -129,17 +188,23 @@ class Gateway:
         )
 
     def _hold(
-        self, step: Step, request_key: str, call: ToolCall, facts: Facts, judgement: Judgement
+        self,
+        step: Step,
+        request_key: str,
+        call: ToolCall,
+        judged: VerdictInput,
+        judgement: Judgement,
     ) -> Hold | None:
         if judgement.ruling != "ASK":
             return None
         if judgement.still_held:
-            return facts.hold
+            return judged.hold
         expires_at = step.now + self._timing.approval_ttl
         return Hold(
             approval_id=keys.approval_id(request_key, call.dedup_key, call.submission),
             rules=list(judgement.risks),
             expires_at=min(expires_at, call.deadline or expires_at),
+            facts=self._policy.watched_facts(judged, judgement.risks) or None,
         )
 
     def _effect(self, step: Step, call: ToolCall) -> Effect:
@@ -157,7 +222,16 @@ class Gateway:
             policy_hash=self._policy.hash,
             traceparent=call.trace,
             at=step.now,
+            read_for=call.read_for.dedup_key if call.read_for else None,
+            facts_expire_at=self._facts_expire_at(step, call),
         )
+
+    def _facts_expire_at(self, step: Step, call: ToolCall) -> datetime | None:
+        plan = self._policy.plans.get(call.tool)
+        if plan is None or not plan.ages or call.read_for:
+            return None
+        read_at = call.reading.at if call.reading and plan.needs_reads else step.now
+        return read_at + self._timing.facts_ttl
 
     def _on_outcome(self, step: Step, outcome: Outcome) -> None:
         record = ledger.load(step, outcome.dedup_key)

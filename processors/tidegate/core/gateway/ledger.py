@@ -1,7 +1,8 @@
 """The gateway's state: a record for each call, and a total for each running limit's key.
 
 A released call reserves its amounts at once. They start to age only at its success, are given
-back at its failure, and stay for as long as its outcome is open or unknown.
+back at its failure, and stay for as long as its outcome is open or unknown. An amount that
+never ages stays in its total at the success, and the call's record can then be forgotten.
 """
 
 from datetime import datetime, timedelta
@@ -16,7 +17,7 @@ from tidegate.events.calls import Hold, Outcome, Withdrawal
 class Reservation(Stored):
     key: str
     amount: int
-    window: timedelta
+    window: timedelta | None
     ends_at: datetime | None = None
 
 
@@ -48,7 +49,7 @@ def save(step: Step, dedup_key: str, record: CallRecord) -> None:
 
 def withdraw(step: Step, withdrawal: Withdrawal, retention: timedelta) -> None:
     record = load(step, withdrawal.dedup_key)
-    if record and record.hold and record.submission == withdrawal.submission:
+    if record and record.hold and record.submission <= withdrawal.submission:
         record.hold, record.keep_until = None, step.now + retention
         save(step, withdrawal.dedup_key, record)
 
@@ -67,8 +68,10 @@ def release(step: Step, record: CallRecord, counters: list[Counter]) -> None:
 def settle(step: Step, record: CallRecord, outcome: Outcome, retention: timedelta) -> None:
     record.outcome = outcome
     record.keep_until = step.now + retention
+    succeeded = outcome.status == "succeeded"
+    record.reservations = [held for held in record.reservations if held.window or not succeeded]
     for held in record.reservations:
-        held.ends_at = step.now + held.window if outcome.status == "succeeded" else step.now
+        held.ends_at = step.now + held.window if succeeded and held.window else step.now
     _give_back(step, record)
 
 

@@ -78,7 +78,7 @@ def command_excess(limits: Limits, command: Command) -> Reason | None:
     parts = {
         "note_bytes": command.note,
         "reply_bytes": command.reply,
-        "arguments_bytes": command.operation and command.operation.arguments,
+        "arguments_bytes": command.operation.arguments if command.operation else command.arguments,
     }
     for name, part in parts.items():
         if part and (reason := past(limits, name, json_size(part))):

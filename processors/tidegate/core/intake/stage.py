@@ -101,7 +101,9 @@ class Intake:
         if refusal is None and (problem := command.problem()):
             refusal = Reason(code="invalid_command", message=f"The command is invalid: {problem}.")
         if refusal:
-            command = command.model_copy(update={"note": None, "reply": None, "operation": None})
+            command = command.model_copy(
+                update=dict.fromkeys(("note", "reply", "operation", "arguments"))
+            )
         key = _command_key(command, sender) or _position_key(received.source)
         return key, AdmittedCommand(
             command=command, sender=sender, refusal=refusal, source=received.source, trace=trace
@@ -127,15 +129,18 @@ class Intake:
 
     def _tidied(self, payload: Payload) -> tuple[Payload, Reason | None]:
         """Drop the claimed principal, and give the arguments their one form if they are sound."""
-        operation, malformed = payload.operation, None
-        if operation is not None:
-            malformed = limits.json_problem(
-                self._limits, "operation.arguments", operation.arguments
-            )
-            if malformed is None:
-                arguments = keys.canonical(operation.arguments)
-                operation = operation.model_copy(update={"arguments": arguments})
-        return payload.model_copy(update={"principal": None, "operation": operation}), malformed
+        update: dict[str, object] = {"principal": None}
+        if operation := payload.operation:
+            place, arguments = "operation.arguments", operation.arguments
+            if malformed := limits.json_problem(self._limits, place, arguments):
+                return payload.model_copy(update=update), malformed
+            tidy = {"arguments": keys.canonical(arguments)}
+            update["operation"] = operation.model_copy(update=tidy)
+        if isinstance(payload, Command) and payload.arguments:
+            if malformed := limits.json_problem(self._limits, "arguments", payload.arguments):
+                return payload.model_copy(update=update), malformed
+            update["arguments"] = keys.canonical(payload.arguments)
+        return payload.model_copy(update=update), None
 
 
 def _content_hash(envelope: Envelope) -> str:

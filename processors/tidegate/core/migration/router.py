@@ -14,7 +14,13 @@ def request(old: Json) -> Json:
     if (opened := old["open"]) is None:
         return {"state": {"name": "final", "result": old["final"]}, "past": past}
     known_cost = opened["usage"]["cost_usd"] or 0
-    return {"state": _state(opened), "request": opened | {"known_cost": known_cost}, "past": past}
+    by_reviewer = opened["out"] and opened["out"]["proposer"]
+    opened |= {
+        "known_cost": known_cost,
+        "memos": [None] * len(opened["rounds"]),
+        "staff_calls": [len(opened["calls"]) - 1] if by_reviewer else [],
+    }
+    return {"state": _state(opened), "request": opened, "past": past}
 
 
 def kept_cancel(_: Any) -> Json:
@@ -56,10 +62,10 @@ def _awaiting_model(old: Json) -> Json:
 def _pending_call(old: Json) -> Json:
     out: Json = old["out"]
     if old["route"] == "draft":
-        then = "stop_draft" if old["stopping"] else "continue_draft"
+        then = "continue_draft"
     else:
         then = "render_lookup" if out["origin"] == "lookup" else "finish"
-    return out | {"read_number": out["step"], "then": then}
+    return out | {"read_number": out["step"], "then": then, "stopping": old["stopping"]}
 
 
 def _command(old: Json, field: str) -> Json | None:

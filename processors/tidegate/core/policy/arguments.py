@@ -7,11 +7,12 @@ Verdicts in history are derived again through this module. So a change to what i
 a new format of `Bundle`, and must leave the earlier formats as they are.
 """
 
+import re
 from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from tidegate.core.desk.schemas import Schema, alternatives, draft, is_null
+from tidegate.core.desk.schemas import Schema, alternatives, argument_schema, draft, is_null
 from tidegate.core.desk.tools import Signature
 from tidegate.core.policy.shapes import BOOLEAN, LONG, STRING, Shape, record
 
@@ -42,7 +43,8 @@ class Arguments:
                     unreadable[name] = str(error)
             else:
                 required -= {name} if nullable else set()
-        self.shape = replace(record(fields, required), unreadable=unreadable)
+        as_facts = {name: _as_fact(name, root) for name in unreadable}
+        self.shape = replace(record(fields, required), unreadable=unreadable, as_facts=as_facts)
 
     def recorded(self, needed: set[str]) -> set[str]:
         """The arguments that audit holds in clear, given those that verdicts depend on.
@@ -61,6 +63,24 @@ class Arguments:
         plain = {name: value for name, value in arguments.items() if name in self._plain}
         wrapped = (needed - self._plain) & self.shape.fields.keys() & arguments.keys()
         return {**plain, **_without_nulls({name: arguments[name] for name in wrapped})}
+
+
+def _as_fact(name: str, root: Schema) -> str:
+    """A fact to start from, as a line of the desk."""
+    schema = argument_schema(root, name)
+    kind = schema.get("type")
+    value = f"args.{name}" if name.isidentifier() else f'args["{name}"]'
+    if name not in root["required"] or any(
+        map(is_null, alternatives(root["properties"][name], root))
+    ):
+        empty = {"number": "0", "string": '""', "array": "[]"}.get(str(kind), "{}")
+        value = f'("{name}" in args && {value} != null ? {value} : {empty})'
+    stem = re.sub(r"\W", "_", name, flags=re.ASCII)
+    if kind == "number":
+        return f"{stem}_cents: {{type: integer, value: 'minor_units({value}, 2)'}}"
+    if kind == "string":
+        return f"{stem}_text: {{type: string, value: '{value}'}}"
+    return f"{stem}_count: {{type: integer, value: 'size({value})'}}"
 
 
 def _without_nulls(value: Any) -> Any:

@@ -2,8 +2,8 @@
 
 from typing import Literal, Self
 
-from tidegate.core.desk import AttributeType, Desk
-from tidegate.core.desk.base import Section
+from tidegate.core.desk import Desk
+from tidegate.core.desk.base import Section, ValueType
 from tidegate.core.desk.tools import Signature
 
 
@@ -18,7 +18,7 @@ class Bundle(Section):
     version: int
     files: dict[str, str]
     tools: dict[str, Signature]
-    attributes: dict[str, AttributeType]
+    attributes: dict[str, ValueType]
     model_roles: list[str]
 
     @classmethod

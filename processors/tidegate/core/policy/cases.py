@@ -6,7 +6,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from tidegate.core.desk.base import Section
+from tidegate.core.policy.facts import scope_of
 from tidegate.core.policy.judge import Policy
+from tidegate.core.policy.schema import has_type
 from tidegate.events import keys
 from tidegate.events.approvals import CommandType, Kind
 from tidegate.events.base import Identity, Origin, Principal, Ruling
@@ -14,6 +16,8 @@ from tidegate.events.base import Identity, Origin, Principal, Ruling
 
 class Case(Section):
     """A tool call, or a `command`. `totals` are the running limits' totals before the call.
+
+    `facts` stand in for what would be read or computed. Those that need no read may be left out.
 
     A denial that no rule made needs its `reason`, so that a typing error cannot pass for one.
     """
@@ -25,6 +29,7 @@ class Case(Section):
     arguments: dict[str, Any] = {}
     origin: Origin = "client"
     totals: dict[str, int] = {}
+    facts: dict[str, Any] = {}
     rules: list[str] = []
     reason: str | None = None
     command: CommandType | Literal["view"] | None = None
@@ -33,7 +38,7 @@ class Case(Section):
 
     @model_validator(mode="after")
     def _is_a_call_or_a_command(self) -> Self:
-        of_calls = {"arguments", "origin", "totals", "rules", "reason"}
+        of_calls = {"arguments", "origin", "totals", "facts", "rules", "reason"}
         stray = self.model_fields_set & (of_calls if self.command else {"kind", "own"})
         if stray:
             raise ValueError(f"{min(stray)} has no place in this kind of case")
@@ -61,10 +66,21 @@ def mismatch(policy: Policy, case: Case, now: datetime) -> str | None:
     if unknown := set(case.totals) - set(tool.limits if tool else ()):
         return f"the tool has no limit named {min(unknown)}"
     arguments = keys.canonical(case.arguments)
-    facts = policy.facts(
-        "", requester=who, tool=case.tool or "", arguments=arguments, origin=case.origin
+    name, declared = case.tool or "", tool.facts if tool else {}
+    for fact, value in case.facts.items():
+        if fact not in declared:
+            return f"the tool has no fact named {fact}"
+        if not has_type(value, declared[fact].type):
+            return f"the fact {fact} must have the type {declared[fact].type}"
+    plan = policy.plans.get(name)
+    facts = plan.compute(scope_of(arguments, who, now)) | case.facts if plan else None
+    call = policy.input_of(
+        "", requester=who, tool=name, arguments=arguments, origin=case.origin, facts=facts
     )
-    judgement = policy.judge(facts.model_copy(update={"totals": case.totals}), now)
+    judgement = policy.judge(call.model_copy(update={"totals": case.totals}), now)
+    lacking = plan.required - (facts or {}).keys() if plan else ()
+    if lacking and judgement.reason and judgement.reason.code == "policy_error" != case.reason:
+        return f"give the fact {min(lacking)} under 'facts'"
     reason = judgement.reason
     got = judgement.ruling + (f" ({reason.code}: {reason.message})" if reason else "")
     if judgement.ruling != case.expect:

@@ -9,12 +9,15 @@ from tidegate.events.keys import digest
 
 
 class Counter(NamedTuple):
-    """A call's claim on one running limit. `key` names the total that it adds to."""
+    """A call's claim on one running limit. `key` names the total that it adds to.
+
+    With no `window`, the amount never ages.
+    """
 
     limit: str
     key: str
     amount: int
-    window: timedelta
+    window: timedelta | None
 
 
 def _key(by: str, who: Identity, arguments: dict[str, Any]) -> str:
@@ -26,15 +29,19 @@ def partition_key(tool: Signature | None, who: Identity, arguments: dict[str, An
     return _key(tool.partition_by if tool else "principal", who, arguments)
 
 
-def counters(name: str, tool: Signature, who: Identity, arguments: dict[str, Any]) -> list[Counter]:
+def counters(
+    name: str, tool: Signature, who: Identity, arguments: dict[str, Any], facts: dict[str, Any]
+) -> list[Counter]:
+    """A limit whose fact could not be had is left out. Such a call is denied."""
     return [
         Counter(
             limit_name,
             f"{name}.{limit_name}:{_key(limit.per or tool.partition_by, who, arguments)}",
-            arguments[limit.sum] if limit.sum else 1,
-            limit.window,
+            (facts if limit.sum in tool.facts else arguments)[limit.sum] if limit.sum else 1,
+            None if limit.window == "forever" else limit.window,
         )
         for limit_name, limit in tool.limits.items()
+        if limit.sum not in tool.facts or limit.sum in facts
     ]
 
 
@@ -44,6 +51,7 @@ def shapes(tools: dict[str, Signature]) -> dict[str, str]:
         f"{name}.{limit_name}": (
             f"{'sum of ' + limit.sum if limit.sum else 'count'} "
             f"per {limit.per or tool.partition_by}, partitioned by {tool.partition_by}"
+            f"{', for ever' if limit.window == 'forever' else ''}"
         )
         for name, tool in tools.items()
         for limit_name, limit in tool.limits.items()

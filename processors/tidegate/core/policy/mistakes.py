@@ -8,6 +8,7 @@ from tidegate.core.policy.shapes import Shape
 _MOST_LISTED = 12
 _REMEDIES: dict[tuple[str, ...], str] = {
     ("context", "args"): "declare it under the tool's 'arguments'",
+    ("context", "facts"): "declare it under the tool's 'facts'",
     ("context", "totals"): "declare it under the tool's 'limits'",
     ("principal", "attributes"): "declare it under 'policy.attributes'",
     ("principal",): "declare it under 'policy.attributes' and read it from principal.attributes",
@@ -39,7 +40,9 @@ def first_problem(uses: list[Use]) -> str | None:
         if use.kind == "name" and (why := use.place.shape.unreadable.get(str(use.wanted))):
             return (
                 f"it uses {_name(use)}, which rules cannot read. "
-                f"In the tool {use.action}, {use.wanted} {why}"
+                f"In the tool {use.action}, {use.wanted} {why}. Or read it through a fact: under "
+                f"the tool's 'facts', write {use.place.shape.as_facts[str(use.wanted)]} and use "
+                "it from context.facts"
             )
         by_expression.setdefault((use.node, use.wanted), []).append(use)
     for same in by_expression.values():

@@ -18,13 +18,15 @@ from tidegate.core.policy.shapes import record
 
 Node = dict[str, Any]
 _ARGUMENTS = ("context", "args")
+_FACTS = ("context", "facts")
 
 
 class Survey(NamedTuple):
-    """`reads` gives, by tool, the arguments that the rule reads."""
+    """`reads` gives, by tool, the arguments that the rule reads, and `facts` its facts."""
 
     problem: str | None
     reads: dict[str, set[str]]
+    facts: dict[str, set[str]]
 
 
 class _Entity(NamedTuple):
@@ -44,18 +46,18 @@ Meanings = list[Any]
 
 def survey(rule: Node, vocabulary: Vocabulary) -> Survey:
     uses: list[Use] = []
-    reads, may_match = {}, False
+    reads, facts, may_match = {}, {}, False
     for action in vocabulary.contexts:
         if may_cover(rule, action) and _covers_resource(rule, vocabulary.resource(action)):
             walk = _Walk(vocabulary, action)
             may_match |= walk.conditions(rule["conditions"]) not in ([False], [_LACKING])
             uses += walk.uses
             if action in vocabulary.tools:
-                reads[action] = walk.reads
+                reads[action], facts[action] = walk.reads, walk.facts
     problem = _unknown_entity(rule, vocabulary) or first_problem(uses)
     if not (problem or may_match or _may_be_idle(rule, vocabulary)):
         problem = "no tool or command fits both its scope and its conditions, so it never matches"
-    return Survey(problem, reads)
+    return Survey(problem, reads, facts)
 
 
 def _may_be_idle(rule: Node, vocabulary: Vocabulary) -> bool:
@@ -107,6 +109,7 @@ class _Walk:
     def __init__(self, vocabulary: Vocabulary, action: str) -> None:
         self.uses: list[Use] = []
         self.reads: set[str] = set()
+        self.facts: set[str] = set()
         self._action, self._tool = action, vocabulary.tools.get(action)
         self._context = vocabulary.contexts[action]
         self._principal = Place(("principal",), vocabulary.principal)
@@ -157,9 +160,11 @@ class _Walk:
     def _operand(self, node: Node) -> Meanings:
         """A value that is used whole. If it holds the arguments, the rule may read them all."""
         meanings = self._meanings(node)
-        whole = any(isinstance(m, Place) and m.path in (("context",), _ARGUMENTS) for m in meanings)
-        if whole and self._tool:
+        whole = {each.path for each in meanings if isinstance(each, Place)}
+        if self._tool and whole & {("context",), _ARGUMENTS}:
             self.reads |= self._context.fields["args"].fields.keys()
+        if self._tool and whole & {("context",), _FACTS}:
+            self.facts |= self._tool.facts.keys()
         return meanings
 
     def _chain(self, operator: str, terms: list[Node]) -> Meanings:
@@ -197,6 +202,8 @@ class _Walk:
             return []
         if owner.path == _ARGUMENTS:
             self.reads.add(name)
+        if owner.path == _FACTS:
+            self.facts.add(name)
         if self._tool and (*owner.path, name) == ("context", "read_only"):
             return [self._tool.read_only]
         return [Place((*owner.path, name), shape)]

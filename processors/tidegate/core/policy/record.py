@@ -3,7 +3,7 @@
 from tidegate.core.policy import limits
 from tidegate.core.policy.judge import Judgement, Policy
 from tidegate.core.stage import Step, TaskTerms, agree
-from tidegate.events.audit import Facts, VerdictEntry
+from tidegate.events.audit import VerdictEntry, VerdictInput
 from tidegate.events.calls import Hold
 
 
@@ -26,23 +26,26 @@ def audit_verdict(
     policy: Policy,
     request_id: str,
     dedup_key: str,
-    facts: Facts,
+    call: VerdictInput,
     judgement: Judgement,
     hold: Hold | None = None,
 ) -> None:
+    observed, errors = policy.observe(call)
     step.audit(
         VerdictEntry(
             at=step.now,
-            tenant=facts.requester.tenant,
-            principal_id=facts.requester.id,
+            tenant=call.requester.tenant,
+            principal_id=call.requester.id,
             request_id=request_id,
             dedup_key=dedup_key,
-            facts=facts,
+            facts=call,
             policy_hash=policy.hash,
             policy_version=policy.version,
             ruling=judgement.ruling,
             code=judgement.reason and judgement.reason.code,
             rules=list(judgement.rules),
             hold=hold,
+            observed=observed or None,
+            observe_errors=errors or None,
         )
     )

@@ -1,12 +1,13 @@
 """Cedar rules: parsed once, validated, and evaluated with no error overlooked.
 
 A `forbid` with an `@ask` annotation is a risk rule: it holds a call for a person. All others are
-access rules, and only risk rules may read the origin.
+access rules, and only risk rules may read the origin. A `forbid` with `@observe` decides nothing,
+and is evaluated apart from the others.
 """
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -14,18 +15,29 @@ import cedarpy
 import orjson
 
 from tidegate.core.policy.arguments import Arguments
+from tidegate.core.policy.assuming import assuming
 from tidegate.core.policy.bundle import Bundle
-from tidegate.core.policy.names import may_cover, nodes, survey
+from tidegate.core.policy.names import Node, may_cover, nodes, survey
 from tidegate.core.policy.schema import Vocabulary
 from tidegate.errors import InputError
 from tidegate.events.approvals import Rule
 from tidegate.events.base import Identity
 
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|//[^\n]*|\S')
-_ANNOTATIONS = {"id", "message", "ask", "self_approval"}
+_ANNOTATIONS = {"id", "message", "ask", "self_approval", "approvals", "observe"}
+_MOST_APPROVALS = 8
 _MOST_ACTIONS = 1024
 _MOST_PRINCIPALS = 4096
 _KEPT_CHARACTERS = 512
+
+
+class Question(NamedTuple):
+    """What Cedar is asked."""
+
+    who: Identity
+    action: str
+    resource: dict[str, str]
+    context: dict[str, Any]
 
 
 class Matches(NamedTuple):
@@ -42,13 +54,18 @@ class Matches(NamedTuple):
 
 
 class Rules:
-    """`reads` gives, by tool, the arguments that some rule reads."""
+    """`reads` gives, by tool, the arguments that some rule reads, and `decisive_reads` leaves
+    out those of `@observe` rules. `parsed` has each rule in Cedar's JSON form.
+    """
 
     def __init__(self, bundle: Bundle, arguments: dict[str, Arguments], *, strict: bool) -> None:
         self.reads: dict[str, set[str]] = {tool: set() for tool in bundle.tools}
+        self.decisive_reads: dict[str, set[str]] = {tool: set() for tool in bundle.tools}
         self.risks: dict[str, Rule] = {}
         self.messages: dict[str, str] = {}
         self._forbids: set[str] = set()
+        self.observed: set[str] = set()
+        self._facts: dict[str, dict[str, set[str]]] = {}
         self._strict = strict
         self._vocabularies = {
             risk: Vocabulary(bundle, arguments, with_origin=risk) for risk in (False, True)
@@ -62,10 +79,12 @@ class Rules:
                         raise ValueError(f'another rule has @id("{name}")')
                 except ValueError as error:
                     raise InputError(f"{file}, line {line}: {error}") from None
-                # With every rule a permit, one evaluation names all that match.
-                parsed[name] = rule | {"effect": "permit"}
-        self._parsed = parsed
-        self._set_for = lru_cache(_MOST_ACTIONS)(self._slice)
+                parsed[name] = rule
+        self.parsed = parsed
+        self._deciding = lru_cache(_MOST_ACTIONS)(self._deciding_set)
+        self._hopeful = lru_cache(_MOST_ACTIONS)(self._hopeful_set)
+        self._certain = lru_cache(_MOST_ACTIONS)(self._certain_set)
+        self._watching = lru_cache(_MOST_ACTIONS)(self._watching_sets)
         self.literals = sorted(
             {node["Value"] for node in nodes(parsed) if isinstance(node.get("Value"), str)}
         )
@@ -87,7 +106,9 @@ class Rules:
         surveyed = survey(rule, vocabulary)
         if self._strict and surveyed.problem:
             raise ValueError(f"rule {name}: {surveyed.problem}")
+        self._facts[name] = surveyed.facts
         for tool, names in surveyed.reads.items():
+            self.decisive_reads[tool] |= set() if "observe" in notes else names
             self.reads[tool] |= names
         if errors := cedarpy.validate_policies(statement, vocabulary.cedar_schema).errors:
             problem = re.sub(r"^for policy `\w+`, ", "", errors[0].error)
@@ -96,45 +117,104 @@ class Rules:
             self.messages[name] = notes["message"]
         if risk:
             self.risks[name] = _risk_rule(name, rule["effect"], notes)
-        elif "self_approval" in notes:
-            raise ValueError("@self_approval needs @ask")
+        elif stray := notes.keys() & {"self_approval", "approvals"}:
+            raise ValueError(f"@{min(stray)} needs @ask")
         elif rule["effect"] == "forbid":
             self._forbids.add(name)
+        if "observe" in notes:
+            if rule["effect"] != "forbid" or notes["observe"] is not None:
+                raise ValueError("write @observe, with no value, on a forbid")
+            if not surveyed.facts:
+                raise ValueError("@observe is for rules about tools, and this one covers no tool")
+            self.observed.add(name)
         return name, rule
 
-    def _slice(self, action: str) -> cedarpy.PolicySet:
-        """Cedar pays for every rule in a set, even one whose scope names other actions."""
-        rules = {name: rule for name, rule in self._parsed.items() if may_cover(rule, action)}
-        return cedarpy.PolicySet.from_json_str(
-            json.dumps({"staticPolicies": rules, "templates": {}, "templateLinks": []})
-        )
+    def facts_read(self, tool: str, rules: Iterable[str]) -> set[str]:
+        """The facts of a tool that these rules read. A rule that is not here reads none."""
+        return {fact for name in rules for fact in self._facts.get(name, {}).get(tool, ())}
 
-    def match(
-        self, who: Identity, action: dict[str, str], resource: dict[str, str], context: Any
-    ) -> Matches:
-        user = {"type": "User", "id": who.id}
-        attrs = {
-            "id": who.id,
-            "tenant": who.tenant or "",
-            "roles": who.roles,
-            "attributes": who.attributes,
-        }
-        try:
-            entities = orjson.dumps([{"uid": user, "attrs": attrs, "parents": []}]).decode()
-            facts = orjson.dumps(context).decode()
-        except orjson.JSONEncodeError:  # a running total past 64 bits
-            return Matches([], [], [], broken=True)
-        request = {"principal": user, "action": action, "resource": resource, "context": facts}
-        known = _parsed_entities(entities) if len(entities) <= _KEPT_CHARACTERS else entities
-        diagnostics = cedarpy.is_authorized(request, self._set_for(action["id"]), known).diagnostics
+    def match(self, question: Question) -> Matches:
+        return self._sorted(*_evaluate(question, self._deciding(question.action)))
+
+    def must_match(self, question: Question, unknown: frozenset[str]) -> Matches:
+        """The rules that match whatever the totals and the `unknown` facts are."""
+        return self._sorted(*_evaluate(question, self._certain(question.action, unknown)))
+
+    def _sorted(self, matched: list[str], broken: bool) -> Matches:
         # Cedar skips a rule that errors, and that rule may be the one that forbids.
-        matches = Matches([], [], [], broken=bool(diagnostics.errors))
-        for name in sorted(diagnostics.reasons):
+        matches = Matches([], [], [], broken)
+        for name in matched:
             if name in self.risks:
                 matches.risks.append(name)
             else:
                 (matches.forbids if name in self._forbids else matches.permits).append(name)
         return matches
+
+    def could_permit(self, question: Question, unknown: frozenset[str]) -> bool:
+        """Whether a `permit` could match, whatever the totals and the `unknown` facts are."""
+        matched, broken = _evaluate(question, self._hopeful(question.action, unknown))
+        return bool(matched) or broken
+
+    def observe(self, question: Question) -> tuple[list[str], list[str]]:
+        """The `@observe` rules that match, and those that cannot be evaluated."""
+        results = {name: _evaluate(question, one) for name, one in self._watching(question.action)}
+        matched = [name for name, (found, _) in results.items() if found]
+        return matched, [name for name, (_, broken) in results.items() if broken]
+
+    def _covering(self, action: str, *, observed: bool = False) -> dict[str, Node]:
+        """Cedar pays for every rule in a set, even one whose scope names other actions."""
+        return {
+            name: rule
+            for name, rule in self.parsed.items()
+            if may_cover(rule, action) and (name in self.observed) == observed
+        }
+
+    def _deciding_set(self, action: str) -> cedarpy.PolicySet:
+        return _policy_set(self._covering(action))
+
+    def _hopeful_set(self, action: str, unknown: frozenset[str]) -> cedarpy.PolicySet:
+        rules = self._covering(action).items()
+        permits = {name: rule for name, rule in rules if rule["effect"] == "permit"}
+        return _policy_set({n: assuming(r, unknown, matches=True) for n, r in permits.items()})
+
+    def _certain_set(self, action: str, unknown: frozenset[str]) -> cedarpy.PolicySet:
+        rules = self._covering(action).items()
+        return _policy_set({name: assuming(rule, unknown, matches=False) for name, rule in rules})
+
+    def _watching_sets(self, action: str) -> list[tuple[str, cedarpy.PolicySet]]:
+        """One set each, so that an error is known to be that rule's."""
+        rules = sorted(self._covering(action, observed=True).items())
+        return [(name, _policy_set({name: rule})) for name, rule in rules]
+
+
+def _policy_set(rules: dict[str, Node]) -> cedarpy.PolicySet:
+    """With every rule a permit, one evaluation names all that match."""
+    permits = {name: rule | {"effect": "permit"} for name, rule in rules.items()}
+    return cedarpy.PolicySet.from_json_str(
+        json.dumps({"staticPolicies": permits, "templates": {}, "templateLinks": []})
+    )
+
+
+def _evaluate(question: Question, rules: cedarpy.PolicySet) -> tuple[list[str], bool]:
+    """The ids of the rules that match, and whether any could not be evaluated."""
+    who, action, resource, context = question
+    user = {"type": "User", "id": who.id}
+    attrs = {
+        "id": who.id,
+        "tenant": who.tenant or "",
+        "roles": who.roles,
+        "attributes": who.attributes,
+    }
+    try:
+        entities = orjson.dumps([{"uid": user, "attrs": attrs, "parents": []}]).decode()
+        text = orjson.dumps(context).decode()
+    except orjson.JSONEncodeError:  # a running total past 64 bits
+        return [], True
+    named = {"type": "Action", "id": action}
+    request = {"principal": user, "action": named, "resource": resource, "context": text}
+    known = _parsed_entities(entities) if len(entities) <= _KEPT_CHARACTERS else entities
+    diagnostics = cedarpy.is_authorized(request, rules, known).diagnostics
+    return sorted(diagnostics.reasons), bool(diagnostics.errors)
 
 
 @lru_cache(_MOST_PRINCIPALS)
@@ -152,11 +232,15 @@ def _risk_rule(name: str, effect: str, notes: dict[str, Any]) -> Rule:
         raise ValueError('write a risk rule as @ask("role, other_role") forbid (...)')
     if notes.get("self_approval") is not None:
         raise ValueError("@self_approval takes no value")
+    approvals = notes.get("approvals", "1")
+    if approvals not in map(str, range(1, _MOST_APPROVALS + 1)):
+        raise ValueError(f'write @approvals("2"), with a number from 1 to {_MOST_APPROVALS}')
     return Rule(
         id=name,
         message=notes.get("message") or f"The rule {name} needs a person's approval.",
         roles=roles,
         self_approval="self_approval" in notes,
+        approvals=int(approvals),
     )
 
 

@@ -3,7 +3,8 @@
 import json
 from typing import Any, get_args
 
-from tidegate.core.desk import AttributeType
+from tidegate.core.desk.base import ValueType
+from tidegate.core.desk.tools import Signature
 from tidegate.core.policy.arguments import Arguments
 from tidegate.core.policy.bundle import Bundle
 from tidegate.core.policy.shapes import BOOLEAN, LONG, STRING, Shape, one_of, record
@@ -15,7 +16,7 @@ COMMAND_ACTIONS = (*get_args(CommandType), "view")
 _ABOUT_NO_TOOL = ("cancel", "review")
 
 _STRINGS = Shape("Set", element=STRING)
-_ATTRIBUTE_TYPES: dict[AttributeType, Shape] = {
+SHAPES: dict[ValueType, Shape] = {
     "string": STRING,
     "integer": LONG,
     "boolean": BOOLEAN,
@@ -23,13 +24,17 @@ _ATTRIBUTE_TYPES: dict[AttributeType, Shape] = {
 }
 
 
-def has_type(value: Any, kind: AttributeType) -> bool:
+def has_type(value: Any, kind: ValueType) -> bool:
     if kind == "strings":
         return isinstance(value, list) and all(isinstance(item, str) for item in value)
     return type(value) is {"string": str, "integer": int, "boolean": bool}[kind]
 
 
-def _command_context(command: str, bundle: Bundle) -> Shape:
+def _facts(tool: Signature) -> Shape:
+    return record({name: SHAPES[fact.type] for name, fact in tool.facts.items()})
+
+
+def command_context(command: str, bundle: Bundle) -> Shape:
     """Only the values that this command can have, so a rule that awaits another is refused."""
     kinds = [kind for kind, taken in COMMANDS_TAKEN.items() if command in (*taken, "view")]
     tools = [] if command in _ABOUT_NO_TOOL else bundle.tools
@@ -43,7 +48,7 @@ class Vocabulary:
         self, bundle: Bundle, arguments: dict[str, Arguments], *, with_origin: bool
     ) -> None:
         self.tools = bundle.tools
-        attributes = {name: _ATTRIBUTE_TYPES[kind] for name, kind in bundle.attributes.items()}
+        attributes = {name: SHAPES[kind] for name, kind in bundle.attributes.items()}
         self.principal = record(
             {
                 "id": STRING,
@@ -59,12 +64,13 @@ class Vocabulary:
                     "totals": record(dict.fromkeys(tool.limits, LONG)),
                     "read_only": BOOLEAN,
                 }
+                | ({"facts": _facts(tool)} if bundle.format > 1 else {})
                 | ({"origin": one_of(get_args(Origin))} if with_origin else {})
             )
             for name, tool in bundle.tools.items()
         }
         self.contexts |= {
-            f"command:{name}": _command_context(name, bundle) for name in COMMAND_ACTIONS
+            f"command:{name}": command_context(name, bundle) for name in COMMAND_ACTIONS
         }
         self.cedar_schema = json.dumps({"": self._namespace()})
 

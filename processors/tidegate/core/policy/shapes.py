@@ -9,7 +9,8 @@ from typing import Any, Literal
 class Shape:
     """`kind` is Cedar's name for the type. `values` are all that there can be, if that is known.
 
-    A record's `unreadable` fields are declared, and hidden from rules. Each has its reason.
+    A record's `unreadable` fields are declared, and hidden from rules. Each has its reason, and
+    some an entry in `as_facts`: the fact through which a rule can reach it.
     """
 
     kind: Literal["String", "Long", "Boolean", "Set", "Record"]
@@ -18,6 +19,7 @@ class Shape:
     fields: Mapping[str, "Shape"] = field(default_factory=dict)
     required: frozenset[str] = frozenset()
     unreadable: Mapping[str, str] = field(default_factory=dict)
+    as_facts: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def may_hold_text(self) -> bool:

@@ -12,6 +12,7 @@ from tidegate.core.router.states import (
     KeptCancel,
     OpenRequest,
     Past,
+    ReadingFacts,
     RequestRecord,
     shown_approval,
 )
@@ -98,7 +99,9 @@ def _answer(step: Step, admitted: AdmittedRequest, **fields: object) -> None:
     publish(step, Result.model_validate(about | fields), admitted.source.at)
 
 
-def begin(case: Case, admitted: AdmittedRequest) -> AwaitingModel | AtGateway | Final:
+def begin(
+    case: Case, admitted: AdmittedRequest
+) -> AwaitingModel | ReadingFacts | AtGateway | Final:
     """A new request's first state."""
     if _takes_kept_cancel(case, admitted.source):
         return case.finish("cancelled", CANCELLED)

@@ -8,7 +8,13 @@ from tidegate.core.router import calls, drafting, questions, spending, waits
 from tidegate.core.router.case import DEADLINE_PASSED, Case
 from tidegate.core.router.lookup import find_arguments
 from tidegate.core.router.routing import choose_route, recorded
-from tidegate.core.router.states import AtGateway, AwaitingModel, AwaitingReview, Final
+from tidegate.core.router.states import (
+    AtGateway,
+    AwaitingModel,
+    AwaitingReview,
+    Final,
+    ReadingFacts,
+)
 from tidegate.events.base import Reason
 from tidegate.events.models import Answer, DraftAnswer, RouteAnswer
 from tidegate.events.requests import Usage
@@ -18,7 +24,7 @@ _ANSWERS = {"decision": RouteAnswer, "draft": DraftAnswer}
 
 def on_answer(
     case: Case, state: AwaitingModel, answer: Answer
-) -> AwaitingModel | AwaitingReview | AtGateway | Final:
+) -> AwaitingModel | AwaitingReview | ReadingFacts | AtGateway | Final:
     if answer.question_hash != state.question_hash or type(answer) is not _ANSWERS[state.stage]:
         return state
     spending.count(case.request, answer)
@@ -48,7 +54,7 @@ def _bounded(reason: Reason | None) -> Reason | None:
 
 def _on_route(
     case: Case, answer: RouteAnswer, problem: Reason | None
-) -> AwaitingModel | AwaitingReview | AtGateway | Final:
+) -> AwaitingModel | AwaitingReview | ReadingFacts | AtGateway | Final:
     desk, request = case.desk, case.request
     kept = recorded(answer, desk)
     route, reason = choose_route(kept, desk.routing)

@@ -1,14 +1,21 @@
-"""Sending a request's calls to the gateway. A request has at most one call out at a time."""
+"""A request's calls. It has one pending at a time, besides the reads for that call's facts."""
 
 from typing import Any
 
+from tidegate.core.policy.judge import FACTS_UNAVAILABLE
 from tidegate.core.policy.record import audit_verdict
+from tidegate.core.router import reading, submitting
 from tidegate.core.router.case import Case
-from tidegate.core.router.states import Approving, AtGateway, Continuation, PendingCall
+from tidegate.core.router.states import AtGateway, Continuation, PendingCall, ReadingFacts
 from tidegate.events import keys
-from tidegate.events.base import Identity, Origin
-from tidegate.events.calls import Consent, Outcome, ToolCall, Withdrawal
+from tidegate.events.base import Identity, Origin, Reason
+from tidegate.events.calls import Outcome, Withdrawal
 from tidegate.events.requests import Call, Operation
+
+# With the limits on envelopes, replies and output, these keep a request's records under 1 MB.
+PROPOSED_BYTES = 262_144
+_MOST_CALLS = 160
+FULL = Reason(code="too_many_calls", message="This request can hold no further call.")
 
 
 def identify(case: Case, tool: str, arguments: dict[str, Any]) -> Call:
@@ -20,8 +27,7 @@ def identify(case: Case, tool: str, arguments: dict[str, Any]) -> Call:
 
 
 def _read_number(case: Case, tool: str) -> int | None:
-    declared = case.desk.tools.get(tool)
-    return len(case.request.calls) if declared and declared.read_only else None
+    return None if case.is_write(tool) else len(case.request.calls)
 
 
 def earlier_run(case: Case, call: Call) -> int | None:
@@ -33,20 +39,12 @@ def earlier_run(case: Case, call: Call) -> int | None:
 def forbidden(
     case: Case, call: Call, origin: Origin, proposer: Identity | None = None
 ) -> Call | None:
-    """Judge a call as if its limits were untouched. A denial is audited and returned."""
-    request = case.request
-    facts = case.policy.facts(
-        case.key,
-        requester=request.requester,
-        proposer=proposer,
-        tool=call.tool,
-        arguments=call.arguments,
-        origin=origin,
-    )
-    judgement = case.policy.judge(facts, case.step.now)
-    if judgement.ruling != "DENY":
+    """Judge a call before any read, as if its limits were untouched. A denial is audited."""
+    judged, judgement = submitting.foresee(case, call, origin, proposer)
+    if judgement.ruling != "DENY" or judgement.reason is FACTS_UNAVAILABLE:
         return None
-    audit_verdict(case.step, case.policy, request.request_id, call.dedup_key, facts, judgement)
+    request_id = case.request.request_id
+    audit_verdict(case.step, case.policy, request_id, call.dedup_key, judged, judgement)
     return call.model_copy(update={"verdict": "DENY", "reason": judgement.reason})
 
 
@@ -57,57 +55,33 @@ def origin_of(case: Case, operation: Operation, who: Identity, plain: Origin) ->
 
 def start(
     case: Case, call: Call, origin: Origin, *, then: Continuation, proposer: Identity | None = None
-) -> AtGateway:
+) -> ReadingFacts | AtGateway:
+    return reading.to_gateway(case, add(case, call, origin, then=then, proposer=proposer))
+
+
+def add(
+    case: Case, call: Call, origin: Origin, *, then: Continuation, proposer: Identity | None
+) -> PendingCall:
     request = case.request
     key = case.policy.partition_key(call.tool, proposer or request.requester, call.arguments)
     number = _read_number(case, call.tool)
+    if proposer:
+        request.staff_calls.append(len(request.calls))
     request.calls.append(call)
-    pending = PendingCall(
+    return PendingCall(
         origin=origin, proposer=proposer, read_number=number, partition_key=key, then=then
     )
-    return submit(case, pending)
 
 
-def start_lookup(case: Case, arguments: dict[str, Any]) -> AtGateway:
+def start_lookup(case: Case, arguments: dict[str, Any]) -> ReadingFacts | AtGateway:
     assert case.desk.lookup is not None
     call = identify(case, case.desk.lookup.tool, arguments)
     return start(case, call, "lookup", then="render_lookup")
 
 
-def submit(case: Case, pending: PendingCall, approving: Approving | None = None) -> AtGateway:
-    request, call = case.request, case.request.calls[-1]
-    pending.submission = case.next_serial()
-    tool_call = ToolCall(
-        request_id=request.request_id,
-        requester=request.requester,
-        proposer=pending.proposer,
-        tool=call.tool,
-        arguments=call.arguments,
-        dedup_key=call.dedup_key,
-        step=pending.read_number,
-        partition_key=pending.partition_key,
-        submission=pending.submission,
-        deadline=request.deadline,
-        origin=pending.origin,
-        consent=approving and _consent(approving),
-        trace=request.trace,
-    )
-    case.step.send("tool-calls", pending.partition_key, tool_call)
-    return AtGateway(call=pending, approving=approving)
-
-
-def _consent(approving: Approving) -> Consent:
-    return Consent(
-        approval_id=approving.approval.approval_id,
-        approver=approving.command.sender,
-        given_at=approving.command.at,
-        expires_at=approving.approval.expires_at,
-    )
-
-
-def withdraw(case: Case, pending: PendingCall) -> None:
+def withdraw(case: Case, pending: PendingCall, dedup_key: str | None = None) -> None:
     """Let the gateway forget its hold. It keeps one until then, however long an outage lasts."""
-    dedup_key = case.request.calls[-1].dedup_key
+    dedup_key = dedup_key or case.request.calls[-1].dedup_key
     withdrawal = Withdrawal(dedup_key=dedup_key, submission=pending.submission)
     case.step.send("tool-calls", pending.partition_key, withdrawal)
 
@@ -128,3 +102,22 @@ def is_pending(case: Case, dedup_key: str) -> bool:
 def note(case: Case, **news: Any) -> None:
     calls = case.request.calls
     calls[-1] = calls[-1].model_copy(update=news)
+
+
+def no_room_for(case: Case, call: Call) -> Reason | None:
+    """Why a person's call cannot be added to the request, if so."""
+    if earlier_run(case, call) is not None:
+        return Reason(code="already_ran", message="This request has made that very call already.")
+    return FULL if is_full(case) or case.request.carried + _size(call) > PROPOSED_BYTES else None
+
+
+def is_full(case: Case) -> bool:
+    return len(case.request.calls) >= _MOST_CALLS
+
+
+def count_bytes(case: Case, call: Call) -> None:
+    case.request.carried += _size(call)
+
+
+def _size(call: Call) -> int:
+    return keys.json_size([call.arguments, call.amended_from])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tidegate.core.desk import Desk
 from tidegate.core.policy import Policy
+from tidegate.core.router import snapshots
 from tidegate.core.router.states import (
     Final,
     OpenRequest,
@@ -18,7 +19,7 @@ from tidegate.events import keys
 from tidegate.events.approvals import Approval
 from tidegate.events.audit import ResultEntry, RouteEntry
 from tidegate.events.base import Reason, Route
-from tidegate.events.requests import FinalStatus, Result, Status
+from tidegate.events.requests import Call, FinalStatus, Result, Status
 
 DEADLINE_PASSED = Reason(code="deadline_passed", message="The request's deadline has passed.")
 CANCELLED = Reason(code="cancelled", message="The request was cancelled.")
@@ -75,6 +76,11 @@ def publish(step: Step, result: Result, received_at: datetime) -> None:
     )
 
 
+def without_content(call: Call) -> Call:
+    hidden: dict[str, Any] = {"arguments": {}, "output": None, "reason": None, "amended_from": None}
+    return call.model_copy(update=hidden)
+
+
 class Case:
     """An open request, with all that a handler needs to move it on."""
 
@@ -115,12 +121,12 @@ class Case:
 
     @property
     def writes_that_ran(self) -> list[str]:
-        """The tools' names. One that has left the desk may have been a write, so it counts."""
-        tools = self.desk.tools
         ran = (call.tool for call in self.request.calls if call.outcome == "succeeded")
-        return [
-            name for name in dict.fromkeys(ran) if not (name in tools and tools[name].read_only)
-        ]
+        return [name for name in dict.fromkeys(ran) if self.is_write(name)]
+
+    def is_write(self, tool: str) -> bool:
+        """A tool that the desk lacks may have been one, so it counts."""
+        return not (tool in self.desk.tools and self.desk.tools[tool].read_only)
 
     @property
     def about(self) -> dict[str, Any]:
@@ -157,6 +163,7 @@ class Case:
         repeat a write that ran. Such a request is `completed`, and its reason says what stopped it.
         A cancel keeps its status: whoever sent it wants nothing more.
         """
+        snapshots.close_review(self, status if status in ("cancelled", "expired") else "resolved")
         if status != "completed" and (ran := self.writes_that_ran):
             cause = f" {reason.message}" if reason else ""
             message = f"{', '.join(ran)} took effect, and the rest was not done.{cause}"
@@ -166,6 +173,15 @@ class Case:
         publish(self.step, result, self.request.received_at)
         return Final(result=result)
 
+    def _calls_for_requester(self) -> list[Call]:
+        """A reviewer's calls are staff's business. Of a write, only the fact of it is told."""
+        staff = self.request.staff_calls
+        return [
+            without_content(call) if index in staff else call
+            for index, call in enumerate(self.request.calls)
+            if index not in staff or (call.outcome and self.is_write(call.tool))
+        ]
+
     def _result(self, status: Status, **fields: Any) -> Result:
         request = self.request
         return Result(
@@ -173,7 +189,7 @@ class Case:
             **fields,
             status=status,
             route=request.route,
-            calls=list(request.calls),
+            calls=self._calls_for_requester(),
             usage=request.usage,
             metadata=request.metadata,
             trace_id=keys.trace_id(request.trace),

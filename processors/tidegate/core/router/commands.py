@@ -115,8 +115,10 @@ def _decide(requests: Requests, sent: AuthenticatedCommand) -> None:
 
 
 def _decide_open(case: Case, state: OpenState, sent: AuthenticatedCommand) -> None:
-    approval = shown_approval(state)
-    if approval is None or approval.approval_id != sent.command.approval_id:
+    approval, step = shown_approval(state), case.request.review
+    if step and step.is_open and step.approval.approval_id == sent.command.approval_id:
+        replies.refuse(case, sent, replies.IN_PROGRESS)
+    elif approval is None or approval.approval_id != sent.command.approval_id:
         replies.refuse(case, sent, _closed(case.past, sent))
     elif owed := owed_decision(state):
         if not sent.repeats(owed):
@@ -144,7 +146,13 @@ def _refusal(
     if isinstance(state, AwaitingApproval):
         # The gateway decides. Asking first keeps a hopeless approval from blocking a good one.
         return case.policy.refuse_approver(
-            sent.sender, requester, state.call.proposer, approval.tool or "", approval.rules, kind
+            sent.sender,
+            requester,
+            state.call.proposer,
+            approval.tool or "",
+            approval.rules,
+            kind,
+            authors=state.call.authors,
         )
     own = sent.sender.is_same_person(requester)
     may = case.policy.may(sent.sender, kind, kind=approval.kind, tool=approval.tool, own=own)

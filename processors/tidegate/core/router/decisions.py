@@ -3,11 +3,10 @@
 `commands.py` has checked that the command is in time, and that its sender may send it.
 """
 
-from tidegate.core.router import calls, questions, replies, waits
+from tidegate.core.router import calls, questions, replies, snapshots, waits
 from tidegate.core.router.case import DEADLINE_PASSED, Case
 from tidegate.core.router.lookup import find_arguments
 from tidegate.core.router.states import (
-    Approving,
     AtGateway,
     AuthenticatedCommand,
     AwaitingApproval,
@@ -15,6 +14,8 @@ from tidegate.core.router.states import (
     AwaitingResolution,
     AwaitingReview,
     Final,
+    ReadingFacts,
+    ReviewStep,
 )
 from tidegate.events.approvals import Approval
 from tidegate.events.base import Reason
@@ -22,19 +23,16 @@ from tidegate.events.calls import Resolution
 from tidegate.events.requests import FinalStatus, Operation
 
 _REJECTED = Reason(code="rejected", message="A person rejected the request.")
-_ALREADY_RAN = Reason(code="already_ran", message="This request has made that very call already.")
-
-
-def approve(case: Case, state: AwaitingApproval, sent: AuthenticatedCommand) -> AtGateway:
-    return calls.submit(case, state.call, Approving(approval=state.approval, command=sent))
 
 
 def reject_call(
     case: Case, state: AwaitingApproval, sent: AuthenticatedCommand
 ) -> AwaitingReview | Final:
     calls.withdraw(case, state.call)
-    waits.close(case, state.approval, "rejected", sent)
+    snapshots.close(case, state.approval, "rejected", sent)
     replies.accept(case, sent)
+    if reply := sent.command.reply:  # Whoever replies has finished the request.
+        return case.finish("rejected", _REJECTED, reply)
     return _drop_call(case, "rejected", _REJECTED)
 
 
@@ -51,9 +49,9 @@ def _drop_call(case: Case, status: FinalStatus, reason: Reason) -> AwaitingRevie
 
 
 def reject_review(case: Case, state: AwaitingReview, sent: AuthenticatedCommand) -> Final:
-    waits.close(case, state.approval, "rejected", sent)
+    snapshots.close(case, state.approval, "rejected", sent)
     replies.accept(case, sent)
-    return case.finish("rejected", _REJECTED)
+    return case.finish("rejected", _REJECTED, sent.command.reply)
 
 
 def expire_review(case: Case, state: AwaitingReview) -> Final:
@@ -61,7 +59,7 @@ def expire_review(case: Case, state: AwaitingReview) -> Final:
 
 
 def _expire(case: Case, approval: Approval) -> Reason:
-    waits.close(case, approval, "expired")
+    snapshots.close(case, approval, "expired")
     by_deadline = approval.expires_at and case.is_past_deadline(approval.expires_at)
     return DEADLINE_PASSED if by_deadline else replies.EXPIRED
 
@@ -78,19 +76,18 @@ def resolve(
 
 def review(
     case: Case, state: AwaitingReview, sent: AuthenticatedCommand
-) -> AwaitingReview | AwaitingModel | AtGateway | Final:
+) -> AwaitingReview | AwaitingModel | ReadingFacts | AtGateway | Final:
     """A decision that cannot be carried out is refused, and the review stays open."""
     command = sent.command
     if command.operation:
         return _run_for_reviewer(case, state, sent, command.operation)
     if command.route == "lookup":
         arguments = find_arguments(case.desk, case.request.text)
-        if isinstance(arguments, Reason):
-            replies.refuse(case, sent, arguments)
+        if isinstance(arguments, Reason) or calls.is_full(case):
+            replies.refuse(case, sent, arguments if isinstance(arguments, Reason) else calls.FULL)
             return state
-        _close_review(case, state, sent, "lookup")
         case.take_route("lookup", "reviewer", None)
-        return calls.start_lookup(case, arguments)
+        return _begin_step(case, state, sent, calls.start_lookup(case, arguments))
     if command.route == "draft":
         _close_review(case, state, sent, "draft")
         case.take_route("draft", "reviewer", None)
@@ -102,20 +99,28 @@ def review(
 def _close_review(
     case: Case, state: AwaitingReview, sent: AuthenticatedCommand, decision: str
 ) -> None:
-    waits.close(case, state.approval, "resolved", sent, decision)
+    snapshots.close(case, state.approval, "resolved", sent, decision)
     replies.accept(case, sent)
 
 
 def _run_for_reviewer(
     case: Case, state: AwaitingReview, sent: AuthenticatedCommand, operation: Operation
-) -> AwaitingReview | AtGateway:
+) -> AwaitingReview | ReadingFacts | AtGateway:
     origin = calls.origin_of(case, operation, sent.sender, "reviewer")
     call = calls.identify(case, operation.tool, operation.arguments)
-    if denied := calls.forbidden(case, call, origin, sent.sender):
-        replies.refuse(case, sent, denied.reason)
+    denied = calls.forbidden(case, call, origin, sent.sender)
+    if refusal := denied.reason if denied else calls.no_room_for(case, call):
+        replies.refuse(case, sent, refusal)
         return state
-    if calls.earlier_run(case, call) is not None:
-        replies.refuse(case, sent, _ALREADY_RAN)
-        return state
-    _close_review(case, state, sent, "operation")
-    return calls.start(case, call, origin, then="finish", proposer=sent.sender)
+    calls.count_bytes(case, call)
+    started = calls.start(case, call, origin, then="return_to_review", proposer=sent.sender)
+    return _begin_step(case, state, sent, started)
+
+
+def _begin_step(
+    case: Case, state: AwaitingReview, sent: AuthenticatedCommand, started: ReadingFacts | AtGateway
+) -> ReadingFacts | AtGateway:
+    case.request.review = ReviewStep(approval=state.approval, command=sent)
+    snapshots.show(case, state.approval)
+    replies.accept(case, sent)
+    return started

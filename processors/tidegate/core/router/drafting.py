@@ -5,19 +5,27 @@ import orjson
 from tidegate.core.desk.drafts import turn_problem
 from tidegate.core.router import calls, questions, spending, waits
 from tidegate.core.router.case import DEADLINE_PASSED, Case
-from tidegate.core.router.states import AtGateway, AwaitingModel, AwaitingReview, Final
+from tidegate.core.router.states import (
+    AtGateway,
+    AwaitingModel,
+    AwaitingReview,
+    Final,
+    ReadingFacts,
+)
 from tidegate.events import keys
 from tidegate.events.base import Reason
 from tidegate.events.models import DraftAnswer, Proposal
+from tidegate.events.requests import Call
 
-# With the limits on envelopes, replies and output, this keeps a request's records under 1 MB.
-_PROPOSED_BYTES = 262_144
 _TOO_LARGE = Reason(code="draft_too_large", message="The chat model's calls are too large in all.")
+_NOT_RUN = Reason(
+    code="not_run", message="It was not run, because an earlier call of its turn did not succeed."
+)
+
+Drafting = AwaitingModel | AwaitingReview | ReadingFacts | AtGateway | Final
 
 
-def on_turn(
-    case: Case, answer: DraftAnswer, problem: Reason | None
-) -> AwaitingModel | AwaitingReview | AtGateway | Final:
+def on_turn(case: Case, answer: DraftAnswer, problem: Reason | None) -> Drafting:
     request = case.request
     problem = problem or _unusable(case, answer)
     case.step.audit(spending.draft_entry(case.about, answer, problem.code if problem else None))
@@ -25,16 +33,56 @@ def on_turn(
         return waits.to_review(case, problem)
     if answer.proposals:
         request.proposals = [_plain(proposal) for proposal in answer.proposals]
-        request.carried += sum(keys.json_size(p.arguments) for p in request.proposals)
+        request.carried += _size(answer)
         request.rounds.append([])
-        return go_on(case)
+        request.memos.append(answer.memo)
+        return _go_on(case)
     # A reply sends nothing, so one that was ready in time stands however late the router reads it.
     if case.is_past_deadline(answer.at or case.step.now):
         return case.finish("expired", DEADLINE_PASSED)
+    if undone := _writes_not_done(case):
+        # The reply may claim what did not happen.
+        message = f"The reply waits for a person, because {', '.join(undone)} did not succeed."
+        return waits.to_review(case, Reason(code="write_not_done", message=message), answer.reply)
     return case.finish("completed", reply=answer.reply)
 
 
-def go_on(case: Case) -> AwaitingModel | AwaitingReview | AtGateway | Final:
+def after_call(case: Case) -> Drafting:
+    _stop_turn_after(case, case.request.calls[-1])
+    return _go_on(case)
+
+
+def _stop_turn_after(case: Case, call: Call) -> None:
+    """A turn's later calls count on its earlier writes: an e-mail tells of the refund before it."""
+    request = case.request
+    if call.outcome == "succeeded" or not case.is_write(call.tool):
+        return
+    for proposal in request.proposals:
+        skipped = calls.identify(case, proposal.tool, proposal.arguments)
+        request.rounds[-1].append(len(request.calls))
+        request.calls.append(skipped.model_copy(update={"reason": _NOT_RUN}))
+    request.proposals = []
+
+
+def _writes_not_done(case: Case) -> list[str]:
+    """The tools of the draft's writes that did not succeed, and that no later call made good.
+
+    A later success makes good a call of its tool for the same value of `partition_by`.
+    """
+    request = case.request
+    undone: dict[tuple[str, str], str] = {}
+    drafted = {index for indexes in request.rounds for index in indexes}
+    for index, call in enumerate(request.calls):
+        about = call.tool, case.policy.partition_key(call.tool, request.requester, call.arguments)
+        if call.outcome == "succeeded":
+            undone.pop(about, None)
+        elif index in drafted and case.is_write(call.tool):
+            # A model can write anything in the place of a tool's name.
+            undone[about] = call.tool if call.tool in case.desk.tools else "a call of no known tool"
+    return list(dict.fromkeys(undone.values()))
+
+
+def _go_on(case: Case) -> Drafting:
     """Make the turn's next call or, once all are made, ask for the next turn."""
     request = case.request
     while request.proposals and not case.is_late:
@@ -44,6 +92,7 @@ def go_on(case: Case) -> AwaitingModel | AwaitingReview | AtGateway | Final:
         request.rounds[-1].append(len(request.calls) if earlier is None else earlier)
         if earlier is None:
             return calls.start(case, call, "model", then="continue_draft")
+        _stop_turn_after(case, request.calls[earlier])
     return questions.ask_draft(case)
 
 
@@ -60,5 +109,10 @@ def _unusable(case: Case, answer: DraftAnswer) -> Reason | None:
         return Reason(code="step_limit", message=message)
     if problem := turn_problem(limits, answer.reply, answer.proposals):
         return problem
-    size = sum(keys.json_size(proposal.arguments) for proposal in answer.proposals)
-    return _TOO_LARGE if size and case.request.carried + size > _PROPOSED_BYTES else None
+    fits = case.request.carried + _size(answer) <= calls.PROPOSED_BYTES
+    return _TOO_LARGE if answer.proposals and not fits else None
+
+
+def _size(answer: DraftAnswer) -> int:
+    arguments = sum(keys.json_size(proposal.arguments) for proposal in answer.proposals)
+    return arguments + (keys.json_size(answer.memo) if answer.memo else 0)

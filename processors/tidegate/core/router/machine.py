@@ -10,7 +10,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from tidegate.core.router import answers, cancels, decisions, outcomes, verdicts
+from tidegate.core.router import answers, approving, cancels, decisions, outcomes, reading, verdicts
 from tidegate.core.router.case import Case
 from tidegate.core.router.states import (
     AtDispatcher,
@@ -20,6 +20,7 @@ from tidegate.core.router.states import (
     AwaitingResolution,
     AwaitingReview,
     OpenState,
+    ReadingFacts,
     RequestState,
 )
 from tidegate.events.approvals import CommandType
@@ -38,13 +39,19 @@ TRANSITIONS: dict[type[OpenState], dict[Trigger, Callable[..., RequestState]]] =
         "timeout": decisions.expire_review,
         "cancel": cancels.close_wait,
     },
+    ReadingFacts: {
+        "outcome": reading.on_output,
+        "verdict": reading.on_refusal,
+        "timeout": reading.on_timeout,
+        "cancel": cancels.drop_reads,
+    },
     AtGateway: {
         "verdict": verdicts.on_verdict,
         "outcome": outcomes.on_release_and_outcome,
         "cancel": cancels.recall,
     },
     AwaitingApproval: {
-        "approve": decisions.approve,
+        "approve": approving.approve,
         "reject": decisions.reject_call,
         "timeout": decisions.expire_call,
         "cancel": cancels.close_wait,

@@ -1,6 +1,6 @@
 """What the dispatcher says of the pending call, and what follows the call."""
 
-from tidegate.core.router import calls, drafting, replies, verdicts, waits
+from tidegate.core.router import calls, drafting, replies, snapshots, verdicts, waits
 from tidegate.core.router.case import CANCELLED, Case
 from tidegate.core.router.lookup import render_reply
 from tidegate.core.router.states import (
@@ -11,12 +11,13 @@ from tidegate.core.router.states import (
     AwaitingReview,
     Final,
     PendingCall,
+    ReadingFacts,
 )
 from tidegate.events import keys
 from tidegate.events.base import Reason
 from tidegate.events.calls import OUTPUT_DROPPED, Outcome
 
-AfterCall = AtGateway | AwaitingModel | AwaitingReview | Final
+AfterCall = ReadingFacts | AtGateway | AwaitingModel | AwaitingReview | Final
 
 # With the limits on envelopes and replies, this keeps every record of a request under 1 MB.
 _CARRIED_BYTES = 393_216
@@ -60,7 +61,7 @@ def on_resolution(
     if not (is_definite and calls.is_pending(case, outcome.dedup_key)):
         return state
     by = state.resolve if outcome.by_person else None
-    waits.close(case, state.approval, "resolved", by, outcome.status)
+    snapshots.close(case, state.approval, "resolved", by, outcome.status)
     if by:
         replies.accept(case, by)
     elif state.resolve:
@@ -71,17 +72,24 @@ def on_resolution(
 def _after_call(case: Case, call: PendingCall, outcome: Outcome) -> AfterCall:
     _keep(case, outcome)
     calls.settle(case, call, outcome)
-    if _code(outcome) == "cancelled" or call.then == "stop_draft":
+    if _code(outcome) == "cancelled" or (call.stopping and call.then == "continue_draft"):
         return case.finish("cancelled", CANCELLED)
     if _code(outcome) == "deadline_passed":
         return case.finish("expired", outcome.reason)
     if call.then == "continue_draft":
-        return drafting.go_on(case)
+        return drafting.after_call(case)
     if outcome.status == "failed":
-        return waits.give_up(case, "failed", outcome.reason)
+        return waits.after_failure(case, call, "failed", outcome.reason)
     if call.then == "render_lookup":
-        return _reply_to_lookup(case)
-    return case.finish("completed")
+        return _reply_to_lookup(case, call)
+    review = case.request.review
+    reply = review.command.command.reply if review else None
+    # A reviewer reads in order to decide, unless they have sent the reply along.
+    if call.then == "return_to_review" and not (
+        reply or case.is_write(case.request.calls[-1].tool)
+    ):
+        return waits.return_to_review(case, call)
+    return case.finish("completed", reply=reply)
 
 
 def _code(outcome: Outcome) -> str | None:
@@ -97,9 +105,11 @@ def _keep(case: Case, outcome: Outcome) -> None:
         calls.note(case, outcome=outcome.status, output=outcome.output, reason=outcome.reason)
 
 
-def _reply_to_lookup(case: Case) -> AwaitingReview | Final:
+def _reply_to_lookup(case: Case, pending: PendingCall) -> AwaitingReview | Final:
     call, lookup = case.request.calls[-1], case.desk.lookup
     reply = render_reply(lookup, call.arguments, call.output) if lookup else None
     if reply is None or keys.json_size(reply) > case.desk.limits.reply_bytes:
-        return waits.give_up(case, "failed", _NO_REPLY)
+        if case.request.review:
+            calls.note(case, reason=_NO_REPLY)
+        return waits.after_failure(case, pending, "failed", _NO_REPLY)
     return case.finish("completed", reply=reply)

@@ -25,7 +25,9 @@ def ask_draft(case: Case) -> AwaitingModel | AwaitingReview | Final:
     if (budget := spending.budget_left(case)) is not None and budget <= 0:
         return waits.to_review(case, _OVER_BUDGET)
     state, fields = _question(case, "draft")
-    question = DraftQuestion(**fields, rounds=_rounds(case), last_turn=is_last_turn(case))
+    question = DraftQuestion(
+        **fields, rounds=_rounds(case), memos=case.request.memos, last_turn=is_last_turn(case)
+    )
     case.step.send("routed.draft", case.key, question)
     return state
 
@@ -54,8 +56,11 @@ def _question(case: Case, stage: ModelStage) -> tuple[AwaitingModel, dict[str, A
 
 
 def _rounds(case: Case) -> list[list[Call]]:
-    """A repeated write is shown without its output, which `carried` counted once."""
-    seen: set[int] = set()
+    """A repeated write is shown without its output, which `carried` counted once.
+
+    So is one that a reviewer made first, since the model writes to the requester.
+    """
+    seen = set(case.request.staff_calls)
 
     def shown(index: int) -> Call:
         call = case.request.calls[index]

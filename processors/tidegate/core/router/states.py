@@ -13,12 +13,12 @@ from pydantic import Field
 from tidegate.core.stage import Stored, Versioned
 from tidegate.events.approvals import Approval, Command
 from tidegate.events.base import Identity, Origin, Route
+from tidegate.events.calls import Amendment, Vote
 from tidegate.events.models import Proposal
 from tidegate.events.requests import Call, Result, Turn, Usage
 
 ModelStage = Literal["decision", "draft"]
-# `stop_draft` replaces `continue_draft` once someone has cancelled the request.
-Continuation = Literal["finish", "render_lookup", "continue_draft", "stop_draft"]
+Continuation = Literal["finish", "render_lookup", "continue_draft", "return_to_review"]
 
 
 class AuthenticatedCommand(Stored):
@@ -36,6 +36,9 @@ class PendingCall(Stored):
     """The call in progress, which is the last of the request's `calls`, and what follows it.
 
     `read_number` tells a read from an identical earlier one. A write has none, so it runs once.
+    `readings` counts how often its facts grew old before the gateway had them, and `mismatches` how
+    often the gateway had another policy. `stopping`: someone has cancelled
+    the request, so nothing follows this call.
     """
 
     origin: Origin
@@ -44,6 +47,15 @@ class PendingCall(Stored):
     partition_key: str
     submission: int = 0
     then: Continuation
+    amendment: Amendment | None = None
+    readings: int = 0
+    mismatches: int = 0
+    stopping: bool = False
+
+    @property
+    def authors(self) -> list[str]:
+        """Those who have changed it in a way that they may not approve themselves."""
+        return self.amendment.authors if self.amendment else []
 
 
 class AwaitingModel(Stored):
@@ -77,6 +89,7 @@ class AwaitingReview(_AwaitingPerson):
 class AwaitingApproval(_AwaitingPerson):
     name: Literal["awaiting_approval"] = "awaiting_approval"
     call: PendingCall
+    votes: list[Vote] = Field(default_factory=list)
 
 
 class AwaitingResolution(_AwaitingPerson):
@@ -99,10 +112,36 @@ class _HeldElsewhere(Stored):
 
 
 class Approving(Stored):
-    """An approval that stays open until the gateway has judged the person's `command`."""
+    """An approval that stays open until the gateway has judged the person's `command`.
+
+    `votes` are the earlier ones. If the command amends the call, `original` is the call as it was
+    held, and the pending call is the amended one.
+    """
 
     approval: Approval
     command: AuthenticatedCommand
+    votes: list[Vote] = Field(default_factory=list)
+    original: PendingCall | None = None
+
+
+class ReadingFacts(Stored):
+    """The reads for the pending call's facts are under way, and their outputs are kept beside it.
+
+    `reads` has the dedup keys of each read that has begun, or None if it can have no value.
+    `unanswered` has the name of the read for each key that is still out. With no `began_at`, the
+    reading waits until `due` for the gateway and the router to have one policy again.
+    """
+
+    name: Literal["reading_facts"] = "reading_facts"
+    call: PendingCall
+    approving: Approving | None = None
+    policy_hash: str
+    began_at: datetime | None = None
+    due: datetime | None = None
+    reads: dict[str, list[str] | None] = Field(default_factory=dict)
+    unanswered: dict[str, str] = Field(default_factory=dict)
+    kept: list[str] = Field(default_factory=list)
+    size: int = 0
 
 
 class AtGateway(_HeldElsewhere):
@@ -126,6 +165,7 @@ class Final(Stored):
 OpenState = (
     AwaitingModel
     | AwaitingReview
+    | ReadingFacts
     | AtGateway
     | AwaitingApproval
     | AtDispatcher
@@ -136,16 +176,27 @@ RequestState = OpenState | Final
 
 def shown_approval(state: RequestState) -> Approval | None:
     """The snapshot that is pending on `approvals`, if any."""
-    if isinstance(state, AtGateway):
+    if isinstance(state, AtGateway | ReadingFacts):
         return state.approving.approval if state.approving else None
     return state.approval if isinstance(state, _AwaitingPerson) else None
 
 
 def owed_decision(state: RequestState) -> AuthenticatedCommand | None:
     """A decision on that snapshot which another stage is carrying out."""
-    if isinstance(state, AtGateway):
+    if isinstance(state, AtGateway | ReadingFacts):
         return state.approving.command if state.approving else None
     return state.resolve if isinstance(state, AwaitingResolution) else None
+
+
+class ReviewStep(Stored):
+    """A reviewer's call is under way, and the request may return to this review after it.
+
+    The review stays open meanwhile, unless the call itself comes to wait for a person.
+    """
+
+    approval: Approval
+    command: AuthenticatedCommand
+    is_open: bool = True
 
 
 class OpenRequest(Stored):
@@ -154,6 +205,8 @@ class OpenRequest(Stored):
     `known_cost` sums the model calls whose price is known, where `usage` gives up at the first
     that is not. `rounds` holds each draft turn's calls as indexes into `calls`, and `proposals` the
     rest of the present turn. `carried` counts the bytes of the calls' arguments and output.
+    `memos` has the draft stage's note on each round. `staff_calls` are the indexes of reviewers'
+    calls, whose content the requester may not see.
     """
 
     request_id: str
@@ -172,6 +225,9 @@ class OpenRequest(Stored):
     calls: list[Call] = Field(default_factory=list)
     rounds: list[list[int]] = Field(default_factory=list)
     proposals: list[Proposal] = Field(default_factory=list)
+    memos: list[str | None] = Field(default_factory=list)
+    staff_calls: list[int] = Field(default_factory=list)
+    review: ReviewStep | None = None
     carried: int = 0
     serial: int = 0
 

@@ -1,25 +1,25 @@
-"""A request's waits for a person, and their snapshots on `approvals`.
+"""A request's waits for a person.
 
 A wait's time starts when its snapshot is published, because nobody can act on it before.
 """
 
+from datetime import datetime
 from typing import Any
 
-from tidegate.core.router.case import DEADLINE_PASSED, Case
+from tidegate.core.policy import votes
+from tidegate.core.router import snapshots
+from tidegate.core.router.case import CANCELLED, DEADLINE_PASSED, Case
 from tidegate.core.router.states import (
-    AuthenticatedCommand,
     AwaitingApproval,
     AwaitingResolution,
     AwaitingReview,
     Final,
     PendingCall,
-    Waiting,
 )
 from tidegate.events import keys
-from tidegate.events.approvals import COMMANDS_TAKEN, Approval, ApprovalState, Kind
-from tidegate.events.audit import ApprovalEntry
+from tidegate.events.approvals import COMMANDS_TAKEN, Approval, Kind
 from tidegate.events.base import Reason
-from tidegate.events.calls import Hold, Outcome
+from tidegate.events.calls import Hold, Outcome, Verdict, Vote
 from tidegate.events.requests import FinalStatus
 
 
@@ -30,40 +30,88 @@ def give_up(case: Case, status: FinalStatus, reason: Reason | None) -> AwaitingR
     return case.finish(status, reason)
 
 
-def to_review(case: Case, reason: Reason) -> AwaitingReview | Final:
+def after_failure(
+    case: Case, call: PendingCall, status: FinalStatus, reason: Reason | None
+) -> AwaitingReview | Final:
+    """A call outside a draft was denied, or failed. A reviewer's goes back to its review."""
+    if case.request.review:
+        return return_to_review(case, call)
+    if call.stopping and case.writes_that_ran:
+        return case.finish("cancelled", CANCELLED)
+    return give_up(case, status, reason)
+
+
+def to_review(case: Case, reason: Reason, draft: str | None = None) -> AwaitingReview | Final:
     if case.is_late:
         return case.finish("expired", DEADLINE_PASSED)
     if ran := case.writes_that_ran:
         message = f"{reason.message} Already done for this request: {', '.join(ran)}."
         reason = Reason(code=reason.code, message=message)
-    case.request.proposals = []
+    case.request.proposals, case.request.review = [], None
     case.take_route("review", "rule", reason)
-    return open_review(case, reason)
+    return open_review(case, reason, draft)
 
 
-def open_review(case: Case, reason: Reason) -> AwaitingReview:
-    expires_at = case.by_deadline(case.step.now + case.desk.timing.review_ttl)
-    return AwaitingReview(approval=_open(case, "review", reason, None, expires_at=expires_at))
+def open_review(case: Case, reason: Reason, draft: str | None = None) -> AwaitingReview:
+    approval = _new(case, "review", reason, None, expires_at=_review_ends(case), draft=draft)
+    announce(case, approval)
+    return AwaitingReview(approval=approval)
 
 
-def open_approval(case: Case, call: PendingCall, hold: Hold, reason: Reason) -> AwaitingApproval:
-    roles = set.intersection(*(set(rule.roles) for rule in hold.rules))
-    approval = _open(
+def return_to_review(case: Case, call: PendingCall) -> AwaitingReview | Final:
+    """The review goes on under its id, and shows what came of the reviewer's call."""
+    request, step = case.request, case.request.review
+    assert step is not None
+    if call.stopping:
+        return case.finish("cancelled", CANCELLED)
+    if case.is_late:
+        return case.finish("expired", DEADLINE_PASSED)
+    request.review, request.route = None, "review"
+    approval = step.approval.model_copy(update={"expires_at": _review_ends(case)})
+    if step.is_open:
+        snapshots.show(case, approval)
+    else:
+        snapshots.begin(case, approval)
+        announce(case, approval)
+    return AwaitingReview(approval=approval)
+
+
+def _review_ends(case: Case) -> datetime:
+    return case.by_deadline(case.step.now + case.desk.timing.review_ttl)
+
+
+def open_approval(
+    case: Case, call: PendingCall, hold: Hold, verdict: Verdict, given: list[Vote]
+) -> AwaitingApproval:
+    """It is not published yet, since the votes `given` may be all that it needs."""
+    tool = case.desk.tools.get(case.request.calls[-1].tool)
+    message = " ".join(rule.message for rule in hold.rules)
+    approval = _new(
         case,
         "tool_call",
-        reason,
+        Reason(code="approval_required", message=message),
         call,
         approval_id=hold.approval_id,
         rules=hold.rules,
-        roles=sorted(roles),
+        facts=verdict.facts,
+        totals=verdict.totals,
+        amendable=tool.amendable if tool else {},
         expires_at=case.by_deadline(case.step.now + case.desk.timing.approval_ttl),
     )
-    return AwaitingApproval(call=call, approval=approval)
+    return AwaitingApproval(call=call, approval=with_votes(approval, given), votes=given)
+
+
+def with_votes(approval: Approval, given: list[Vote]) -> Approval:
+    """`roles` are those that serve every unmet rule or, if none does, those that serve any."""
+    needed = [set(rule.roles) for rule in votes.unmet(approval.rules, given) or approval.rules]
+    roles = set.intersection(*needed) or set.union(*needed)
+    approved_by = [vote.approver.id for vote in given]
+    return approval.model_copy(update={"roles": sorted(roles), "approved_by": approved_by})
 
 
 def open_unknown(case: Case, call: PendingCall, outcome: Outcome) -> AwaitingResolution:
     message = "The call may or may not have taken effect. Check the target, then resolve it."
-    approval = _open(
+    approval = _new(
         case,
         "unknown_outcome",
         Reason(code="outcome_unknown", message=message),
@@ -72,13 +120,22 @@ def open_unknown(case: Case, call: PendingCall, outcome: Outcome) -> AwaitingRes
         sent_at=outcome.sent_at,
         last_error=outcome.reason and outcome.reason.message,
     )
+    announce(case, approval)
     return AwaitingResolution(call=call, approval=approval)
 
 
-def _open(
+def announce(case: Case, approval: Approval) -> None:
+    """Tell the people who can act, and the requester."""
+    snapshots.show(case, approval)
+    case.step.send("results", case.request.request_id, case.present(approval))
+
+
+def _new(
     case: Case, kind: Kind, reason: Reason, pending: PendingCall | None, **fields: Any
 ) -> Approval:
-    request, step = case.request, case.step
+    # A request waits on one snapshot at a time.
+    snapshots.close_review(case)
+    request = case.request
     if pending:
         call = request.calls[-1]
         fields |= {"tool": call.tool, "dedup_key": call.dedup_key, "origin": pending.origin}
@@ -95,54 +152,9 @@ def _open(
         tenant=request.requester.tenant,
         reason=reason,
         urgency=request.urgency,
-        opened_at=step.now,
+        opened_at=case.step.now,
         trace_id=keys.trace_id(request.trace),
         **fields,
     )
-    case.past.approvals.append(approval.approval_id)
-    step.put(f"waiting:{approval.approval_id}", Waiting(kind=kind, opened_at=step.now))
-    _show(case, approval)
-    step.send("results", request.request_id, case.present(approval))
+    snapshots.begin(case, approval)
     return approval
-
-
-def close(
-    case: Case,
-    approval: Approval,
-    state: ApprovalState,
-    by: AuthenticatedCommand | None = None,
-    decision: str | None = None,
-) -> None:
-    update: dict[str, Any] = {"state": state, "decided_at": case.step.now, "decision": decision}
-    if by:
-        update |= {"decided_by": by.sender.id, "decided_via": by.sender.delegate}
-        update["note"] = by.command.note
-    if state == "expired":
-        case.past.expired.append(approval.approval_id)
-    case.step.delete(f"waiting:{approval.approval_id}")
-    _show(case, approval.model_copy(update=update))
-
-
-def _show(case: Case, approval: Approval) -> None:
-    request = case.request
-    content = {
-        "text": request.text,
-        "history": request.history,
-        "metadata": request.metadata,
-        "arguments": request.calls[-1].arguments if approval.tool else None,
-    }
-    case.step.send("approvals", approval.approval_id, approval.model_copy(update=content))
-    case.step.audit(
-        ApprovalEntry(
-            **case.about,
-            approval_id=approval.approval_id,
-            approval_kind=approval.kind,
-            state=approval.state,
-            code=approval.reason.code,
-            tool=approval.tool,
-            dedup_key=approval.dedup_key,
-            decided_by=approval.decided_by,
-            decided_via=approval.decided_via,
-            decision=approval.decision,
-        )
-    )

@@ -1,0 +1,95 @@
+"""Handing a call to the gateway."""
+
+from typing import Any
+
+from tidegate.core.policy import Judgement
+from tidegate.core.router.case import Case
+from tidegate.core.router.states import Approving, AtGateway, PendingCall
+from tidegate.events import keys
+from tidegate.events.audit import VerdictInput
+from tidegate.events.base import Identity, Origin
+from tidegate.events.calls import Consent, ReadFor, Reading, ToolCall
+from tidegate.events.requests import Call
+
+
+def foresee(
+    case: Case, call: Call, origin: Origin, proposer: Identity | None
+) -> tuple[VerdictInput, Judgement]:
+    """What the router can tell by itself, with no read and no total. Only a DENY is certain."""
+    policy, requester, now = case.policy, case.request.requester, case.step.now
+    judged = policy.input_of(
+        case.key,
+        requester=requester,
+        proposer=proposer,
+        tool=call.tool,
+        arguments=call.arguments,
+        origin=origin,
+        facts=policy.facts_without_reads(call.tool, call.arguments, proposer or requester, now),
+    )
+    return judged, policy.judge(judged, now)
+
+
+def submit(
+    case: Case, pending: PendingCall, approving: Approving | None, reading: Reading | None = None
+) -> AtGateway:
+    call = case.request.calls[-1]
+    pending.submission = case.next_serial()
+    # An amended call is a new call, which no earlier approval covers.
+    consent = _consent(case, approving) if approving and not approving.original else None
+    _send(
+        case,
+        pending,
+        tool=call.tool,
+        arguments=call.arguments,
+        dedup_key=call.dedup_key,
+        step=pending.read_number,
+        partition_key=pending.partition_key,
+        submission=pending.submission,
+        consent=consent,
+        reading=reading,
+        amendment=pending.amendment,
+    )
+    return AtGateway(call=pending, approving=approving)
+
+
+def submit_read(case: Case, pending: PendingCall, tool: str, arguments: dict[str, Any]) -> str:
+    """Send a read for the pending call's facts. It returns the read's own, new, dedup key."""
+    request, who, number = case.request, case.request.requester, case.next_serial()
+    dedup_key = keys.dedup_key(who.tenant, who.id, request.request_id, tool, arguments, number)
+    _send(
+        case,
+        pending,
+        tool=tool,
+        arguments=arguments,
+        dedup_key=dedup_key,
+        step=number,
+        partition_key=case.policy.partition_key(tool, pending.proposer or who, arguments),
+        submission=number,
+        read_for=ReadFor(tool=request.calls[-1].tool, dedup_key=request.calls[-1].dedup_key),
+    )
+    return dedup_key
+
+
+def _send(case: Case, pending: PendingCall, **fields: Any) -> None:
+    request = case.request
+    tool_call = ToolCall(
+        request_id=request.request_id,
+        requester=request.requester,
+        proposer=pending.proposer,
+        deadline=request.deadline,
+        origin=pending.origin,
+        trace=request.trace,
+        **fields,
+    )
+    case.step.send("tool-calls", tool_call.partition_key, tool_call)
+
+
+def _consent(case: Case, approving: Approving) -> Consent:
+    sender = approving.command.sender
+    return Consent(
+        approval_id=approving.approval.approval_id,
+        approver=sender,
+        given_at=approving.command.at,
+        expires_at=approving.approval.expires_at,
+        votes=[vote for vote in approving.votes if vote.approver.id != sender.id] or None,
+    )
