@@ -90,7 +90,9 @@ class CallReplay:
             rules = _RULES.validate_json(row[0]) if row else facts.hold.rules
             if not rules:
                 return  # It would have been allowed or denied with no wait for this approval.
-            hold = facts.hold.model_copy(update={"rules": rules})
+            # Of facts that only the new rules watch, the log has just the later values.
+            shown = new.watched_facts(facts, rules) | (facts.hold.facts or {})
+            hold = facts.hold.model_copy(update={"rules": rules, "facts": shown})
             facts = facts.model_copy(update={"hold": hold})
         totals, unknown = self._totals(located, entry, facts, old, new)
         judgement = None

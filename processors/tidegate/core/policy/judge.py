@@ -184,7 +184,8 @@ class Policy:
     def watched_facts(self, call: VerdictInput, rules: Iterable[Rule]) -> dict[str, Any]:
         """The facts that an approval under these rules is for: those read, and those summed."""
         names = self.rules.facts_read(call.tool, (rule.id for rule in rules))
-        names |= self.bundle.tools[call.tool].summed_facts
+        if tool := self.bundle.tools.get(call.tool):
+            names |= tool.summed_facts
         return {name: value for name, value in (call.facts or {}).items() if name in names}
 
     def judge(self, call: VerdictInput, now: datetime) -> Judgement:
