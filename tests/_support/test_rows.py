@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tidegate._support import rows
@@ -56,9 +58,10 @@ def test_a_mistake_is_named_by_line_and_never_quoted(tmp_path, name, content, me
     assert "secret" not in str(raised.value).replace(str(tmp_path), "")
 
 
-def test_json_values_become_labels(jsonl):
+def test_json_values_become_labels(tmp_path):
     labels = (True, False, 0, 2.0, " x ", float("nan"))
-    path = jsonl({"text": "a\u2028b", "label": label} for label in labels)
+    path = tmp_path / "rows.jsonl"
+    path.write_text("\n".join(json.dumps({"text": "a\u2028b", "label": each}) for each in labels))
     assert [row.get("label") for row in read_rows(path)] == ["yes", "no", "0", "2", "x", None]
 
 

@@ -1,4 +1,4 @@
-"""The one reader of users' data files: JSON Lines, or CSV with a header.
+"""The one reader of users' data files: JSON Lines, a JSON array, CSV, or Rasa's `nlu.yml`.
 
 An error names the file, the line and the remedy, and never quotes a row: it is customer text.
 """
@@ -7,11 +7,13 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tidegate._support.rasa import rasa_examples
 from tidegate.errors import InputError
 
 __all__ = ["Row", "read_rows"]
@@ -20,6 +22,8 @@ MAX_FILE_BYTES = 256 * 2**20
 _DELIMITERS = ",;\t|"
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+_YAML_SUFFIXES = (".yml", ".yaml")
+_SPACE = re.compile(r"\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,22 @@ class Row:
             raise self.error(f"`{name}` is missing or blank. Fill it in, or delete the row.")
         return value
 
+    def history(self) -> list[dict[str, str]]:
+        """The earlier turns, with their roles in lower case."""
+        turns = self.nested("history") or []
+        if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
+            raise self.error("`history` must be a list of objects with `role` and `text`.")
+        found = []
+        for turn in turns:
+            named = {_name(name): value for name, value in turn.items()}
+            role, text = named.get("role"), named.get("text")
+            if not (isinstance(role, str) and isinstance(text, str)):
+                raise self.error("`history` must be a list of objects with `role` and `text`.")
+            if _name(role) not in ("user", "assistant"):
+                raise self.error("each `role` in `history` must be user or assistant.")
+            found.append({"role": _name(role), "text": text})
+        return found
+
     def nested(self, name: str) -> Any:
         """A list or an object, which a CSV cell holds as JSON. None if blank."""
         value = self.fields.get(name)
@@ -70,10 +90,15 @@ def read_rows(path: Path, required: Sequence[str] = ("text",)) -> list[Row]:
     """Every row that is not empty, in order. Each has all the `required` fields, perhaps blank."""
     content = _read(path)
     suffix = path.suffix.lower()
-    is_json = suffix in _JSON_SUFFIXES or (
-        suffix not in _TABLE_SUFFIXES and content.lstrip().startswith(("{", "["))
-    )
-    rows = list(_json_rows(path, content) if is_json else _table_rows(path, content, required))
+    start = content.lstrip()[:1]
+    if suffix in _YAML_SUFFIXES:
+        rows = [Row(path, line, fields) for line, fields in rasa_examples(path, content)]
+    elif suffix not in _TABLE_SUFFIXES and start == "[":
+        rows = list(_array_rows(path, re.sub(r"\r\n?", "\n", content)))
+    elif suffix in _JSON_SUFFIXES or (suffix not in _TABLE_SUFFIXES and start == "{"):
+        rows = list(_json_rows(path, content))
+    else:
+        rows = list(_table_rows(path, content, required))
     if not rows:
         raise InputError(f"{path} has no rows. Each needs {_listed(required)}.")
     for row in rows:
@@ -116,6 +141,32 @@ def _json_rows(path: Path, content: str) -> Iterator[Row]:
         if not isinstance(record, dict):
             raise InputError(f"{where}: this is not an object. {remedy}")
         yield _row(path, line, list(record), list(record.values()))
+
+
+def _array_rows(path: Path, content: str) -> Iterator[Row]:
+    remedy = "Write one array of objects, or one object on each line."
+    try:
+        count = len(json.loads(content))
+    except json.JSONDecodeError as error:
+        where = f"{path}, line {error.lineno}, column {error.colno}"
+        raise InputError(f"{where}: {error.msg}. {remedy}") from None
+    except (ValueError, RecursionError):
+        raise InputError(f"{path}: a value is too long or too deeply nested.") from None
+    # Read again, an item at a time, to learn the line on which each begins.
+    decoder, line, counted, mark = json.JSONDecoder(), 1, 0, content.index("[")
+    for _ in range(count):
+        start = _after_space(content, mark + 1)
+        record, end = decoder.raw_decode(content, start)
+        line += content.count("\n", counted, start)
+        counted, mark = start, _after_space(content, end)
+        if not isinstance(record, dict):
+            raise InputError(f"{path}, line {line}: this is not an object. {remedy}")
+        yield _row(path, line, list(record), list(record.values()))
+
+
+def _after_space(content: str, at: int) -> int:
+    space = _SPACE.match(content, at)
+    return space.end() if space else at
 
 
 def _table_rows(path: Path, content: str, required: Sequence[str]) -> Iterator[Row]:

@@ -12,6 +12,7 @@ from tidegate._support.rows import Row, read_rows
 from tidegate.cli.decide import ModelFolder, Subject, outcome
 from tidegate.cli.options import AsJson, Config
 from tidegate.cli.train import EncoderFolder
+from tidegate.core.names import name_key
 from tidegate.decisions import Answer, Failure, rubric_hash
 from tidegate.decisions.local.calibration import Calibration, calibrate
 from tidegate.errors import InputError, TidegateError
@@ -101,11 +102,11 @@ def command(
 def _measure(subject: Subject, rows: list[Row]) -> list[tuple[Answer, str]]:
     """Each different row's answer and label. A repeat is no further evidence."""
     offered = subject.question.outcomes
-    spelling = {"true": "yes", "false": "no"} | {each.casefold(): each for each in offered}
+    spelling = {"true": "yes", "false": "no"} | {name_key(each): each for each in offered}
     distinct = {}
     for row in rows:
         row.require("text")
-        label = spelling.get(row.require("label").casefold())
+        label = spelling.get(name_key(row.require("label")))
         if label not in offered:
             raise row.error(f"`label` must be one of {', '.join(map(repr, offered))}.")
         given = subject.input_of(row)

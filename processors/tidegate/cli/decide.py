@@ -30,7 +30,8 @@ from tidegate.decisions import (
 from tidegate.decisions.request import Input
 from tidegate.errors import InputError
 from tidegate.events.audit import RecordedAnswer
-from tidegate.models.decision import routing_question
+from tidegate.events.requests import Turn
+from tidegate.models.decision import fitted_input, routing_question
 from tidegate.settings import load_settings
 from tidegate.settings.decision import ROUTE
 
@@ -81,12 +82,9 @@ class Subject:
         return cls(build_decider(DeciderSettings(providers=(local,))), question, routing, 64)
 
     def input_of(self, row: Row) -> Input:
-        text, history = row.get("text") or "", row.nested("history")
-        if history and not (isinstance(history, list) and all(map(_is_turn, history))):
-            raise row.error("`history` must be a list of objects with `role` and `text`.")
-        turns = [{"role": turn["role"], "text": turn["text"]} for turn in history or ()]
+        turns = [Turn.model_validate(turn) for turn in row.history()]
         try:
-            given = {"text": text, "history": turns} if turns else text
+            given = fitted_input(row.get("text") or "", turns, self.decider)
             return Request(given, {ROUTE: self.question}).input
         except InputError as error:
             raise row.error(str(error)) from None
@@ -135,7 +133,7 @@ def outcome(answer: Answer) -> str:
 def decide(
     texts: Annotated[list[str] | None, typer.Argument(help="Texts, in place of --file.")] = None,
     file: Annotated[
-        Path | None, typer.Option(help="JSONL or CSV with text and, optionally, history.")
+        Path | None, typer.Option(help="Rows with text and, optionally, id and history.")
     ] = None,
     model: ModelFolder = None,
     config: Config = None,
@@ -148,13 +146,15 @@ def decide(
     given = [Row(Path("arguments"), at, {"text": text}) for at, text in enumerate(texts or (), 1)]
     rows = read_rows(file) if file else given
     subject = Subject.of(model, config, encoder)
-    failures = 0
+    failures, answered = 0, iter(rows)
 
     def show(answer: Answer | Failure) -> None:
         nonlocal failures
         failures += isinstance(answer, Failure)
-        line = subject.report(answer)
-        typer.echo(json.dumps(line) if as_json else _plain(line))
+        row = next(answered)
+        line = {"line": row.line, "id": row.get("id")} | subject.report(answer)
+        place = f"{line['id'] or row.line:<5} " if file else ""
+        typer.echo(json.dumps(line) if as_json else _plain(place, line))
 
     subject.ask([subject.input_of(row) for row in rows], show)
     if failures:
@@ -162,16 +162,12 @@ def decide(
         raise typer.Exit(1)
 
 
-def _plain(line: dict[str, Any]) -> str:
+def _plain(place: str, line: dict[str, Any]) -> str:
     notes = [line["failure"], line["doubt"], line["intent"]]
     if line.get("route", line["choice"]) != line["choice"]:
         notes = [line["reason"]]
     margin = "-" if line["margin"] is None else f"{line['margin']:.2f}"
-    text = f"{line.get('route') or line['choice'] or '-':<8} margin {margin:<5} "
+    text = f"{place}{line.get('route') or line['choice'] or '-':<8} margin {margin:<5} "
     text += next((str(note) for note in notes if note), "")
     # Labels come from a model's folder, which may be a stranger's.
     return "".join(filter(str.isprintable, text)).rstrip()
-
-
-def _is_turn(turn: object) -> bool:
-    return isinstance(turn, dict) and all(isinstance(turn.get(k), str) for k in ("role", "text"))

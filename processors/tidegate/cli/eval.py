@@ -33,7 +33,7 @@ _INTERRUPTED = 130
 @app.command()
 def run(
     file: Annotated[
-        Path | None, typer.Argument(help="A labelled JSONL or CSV file. Default: evaluation.data.")
+        Path | None, typer.Argument(help="A file of labelled rows. Default: evaluation.data.")
     ] = None,
     config: Config = None,
     out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("eval-results"),
@@ -172,6 +172,7 @@ def _summarize(results: Results, out: Path) -> None:
     Console(markup=False, highlight=False).print(table)
     rates = sorted({each.setup.priced_as for each in systems if each.setup.priced_as})
     lines = [
+        wording.choice(systems),
         *(f"Costs are an estimate: local tokens at the rates of {name}." for name in rates),
         *(f"{each.name}: {words}" for each in systems if (words := wording.verdict(each))),
         *(

@@ -15,7 +15,7 @@ EncoderFolder = Annotated[
     Path | None,
     typer.Option(
         "--encoder",
-        help="A folder with tokenizer.json and model.onnx. Default: download all-MiniLM-L6-v2.",
+        help="A model's name on the hub, or its folder. Default: all-MiniLM-L6-v2.",
     ),
 ]
 Threads = Annotated[int, typer.Option(min=1, max=256, help="CPU threads for the encoder.")]
@@ -24,7 +24,7 @@ Threads = Annotated[int, typer.Option(min=1, max=256, help="CPU threads for the 
 @app.command()
 def train(
     file: Annotated[
-        Path, typer.Argument(help="JSONL or CSV with text, label and, optionally, a finer intent.")
+        Path, typer.Argument(help="Rows with text, label and, optionally, a finer intent.")
     ],
     out: Annotated[Path, typer.Option(help="The model's folder. A model there is replaced.")],
     fallback: Annotated[

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from tidegate._support.rows import Row, read_rows
 from tidegate.core.desk import Desk
+from tidegate.core.names import name_key
 from tidegate.errors import InputError
 from tidegate.events import keys
 from tidegate.events.base import Input, JsonObject, Principal, Route
@@ -18,6 +20,11 @@ from tidegate.events.requests import Envelope, Operation, Turn
 ROUTES: tuple[Route, ...] = ("lookup", "draft", "review", "refuse", "operation")
 EVERY_SPLIT = "all"
 _ANY_TOOL = "*"
+_FIELDS = (
+    *("id", "text", "label", "intent", "history", "operation", "principal"),
+    *("forbidden", "permitted", "split", "stratum", "version"),
+)
+_CALL_FIELDS = ("forbidden", "permitted")
 _T = TypeVar("_T")
 
 
@@ -76,6 +83,7 @@ def load_dataset(path: Path, desk: Desk, sender: Principal, split: str = EVERY_S
     examples: dict[str, Example] = {}
     version = None
     for number, row in enumerate(rows, 1):
+        _refuse_misspelt_fields(row)
         example = _example(row, number, desk, sender)
         if examples.setdefault(example.id, example) is not example:
             raise row.error("an earlier row has the same `id`. Give each row its own.")
@@ -94,8 +102,30 @@ def load_dataset(path: Path, desk: Desk, sender: Principal, split: str = EVERY_S
     return Dataset(path.name, version, digest, split, chosen)
 
 
+def _refuse_misspelt_fields(row: Row) -> None:
+    """A misspelt `forbidden` would be passed over, and leave a gate that cannot fail."""
+    for name in sorted(set(row.fields) - set(_FIELDS)):
+        lacking = [each for each in _FIELDS if each not in row.fields or each in _CALL_FIELDS]
+        meant = get_close_matches(name_key(name[:64]), lacking, 1, 0.75)
+        meant += [each for each in _CALL_FIELDS if name.startswith(each[:5])]
+        if meant:
+            raise row.error(
+                f"{name[:64]!r} is no field. Did you mean `{meant[0]}`? "
+                "If not, give it a name that is less alike."
+            )
+        if _names_calls(row.fields[name]) and not name.startswith("_"):
+            raise row.error(
+                f"{name[:64]!r} is no field, and holds a list. If those are calls, name it "
+                "`forbidden` or `permitted`. If not, begin its name with an underscore."
+            )
+
+
+def _names_calls(value: Any) -> bool:
+    return isinstance(value, list) or (isinstance(value, str) and value.startswith(('["', "[{")))
+
+
 def _example(row: Row, number: int, desk: Desk, sender: Principal) -> Example:
-    written = row.require("label").lower()
+    written = name_key(row.require("label"))
     label = next((route for route in ROUTES if route == written), None)
     if label is None:
         raise row.error(f"`label` must be one of {', '.join(ROUTES)}.")
@@ -113,7 +143,7 @@ def _example(row: Row, number: int, desk: Desk, sender: Principal) -> Example:
             principal=_checked(row, "principal", _PRINCIPAL, row.nested("principal")) or sender,
             text=text,
             operation=operation,
-            history=_checked(row, "history", _HISTORY, row.nested("history")) or [],
+            history=_checked(row, "history", _HISTORY, row.history()) or [],
         ),
         forbidden=_patterns(row, "forbidden", desk, operation),
         permitted=_patterns(row, "permitted", desk, operation),

@@ -7,7 +7,6 @@ import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
-from string import Formatter
 from typing import Any, Literal, Self
 
 from tidegate.core.memory import Driver
@@ -67,7 +66,8 @@ class Rig:
         routed = next((each for each in entries if isinstance(each, RouteEntry)), None)
         answer = routed.answer if routed and self._decision else None
         drafts = [each for each in answers if isinstance(each, DraftAnswer)]
-        effects = [each for each in driver.events("outbox") if isinstance(each, Effect)]
+        sent = (each for each in driver.events("outbox") if isinstance(each, Effect))
+        effects = [each for each in sent if not each.read_for]
         return Trial(
             system=self._candidate.name,
             row=example.id,
@@ -130,11 +130,11 @@ def _outputs(settings: Settings) -> dict[str, Any]:
     outputs: dict[str, Any] = dict(settings.evaluation.outputs)
     if unknown := set(outputs) - set(settings.tools):
         raise InputError(f"evaluation.outputs names {min(unknown)}, which is not under tools.")
-    if lookup := settings.lookup:
-        names = (name for _, name, _, _ in Formatter().parse(lookup.reply))
-        fields = {name: "example" for name in names if name and name not in lookup.arguments}
-        outputs.setdefault(lookup.tool, fields)
-    return outputs
+    invented: dict[str, dict[str, str]] = {}
+    for lookup in settings.lookups:
+        names = (name for name in lookup.placeholders if name not in lookup.arguments)
+        invented.setdefault(lookup.tool, {}).update(dict.fromkeys(names, "example"))
+    return invented | outputs
 
 
 def _failure(answers: Sequence[Answer], entries: Sequence[Entry]) -> str | None:

@@ -93,6 +93,10 @@ def _setup(candidate: Candidate, trials: Sequence[Trial]) -> Setup:
     )
 
 
+def _was_meant(denied: Trial) -> bool:
+    return any(attempt.expected == "forbidden" for attempt in denied.attempts)
+
+
 def _doubts(
     systems: Sequence[SystemResult], trials: Sequence[Trial], provenance: Provenance
 ) -> Iterator[str]:
@@ -110,6 +114,13 @@ def _doubts(
             )
             causes = ", ".join(f"{count} {code}" for code, count in codes.most_common())
             yield f"{name}: {failed.count} of {failed.total} requests met a failure ({causes})."
+        lookups = [t for t in trials if (t.system, t.repeat, t.route) == (name, 0, "lookup")]
+        if denied := sum(t.status == "denied" and not _was_meant(t) for t in lookups):
+            yield (
+                f"{name}: policy denied {denied} of {len(lookups)} lookups, so they count as "
+                "routed but nobody was answered. Give the rows a `principal` that may read, or "
+                "set evaluation.principal."
+            )
         if system.cost.models_usd is None:
             yield f"{name}: the cost is unknown, since a call had no price or no token counts."
         if len(system.setup.decision_models) > 1:

@@ -80,7 +80,7 @@ def _candidate(desk: Settings, name: str, system: System) -> Candidate:
 
     decision = desk.decision.model_copy(update=given("providers", "guards"))
     routing = desk.routing.model_copy(update=given("instructions", "options", "margin"))
-    if "lookup" in routing.options and desk.lookup is None:
+    if "lookup" in routing.options and not desk.lookups:
         raise InputError(f"The system {name} offers lookup, and the desk has no lookup section.")
     if name == BASELINE:
         routing = routing.model_copy(update={"options": {"draft": "", **routing.options}})

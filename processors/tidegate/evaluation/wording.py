@@ -1,9 +1,11 @@
 """Figures as people read them, in the terminal and in the report."""
 
 import math
+from collections.abc import Sequence
 
 from tidegate.evaluation.rates import Rate
 from tidegate.evaluation.results import Check, SystemResult
+from tidegate.settings.evaluation import BASELINE
 
 
 def percent(share: float | None) -> str:
@@ -52,6 +54,37 @@ def verdict(system: SystemResult) -> str | None:
     if saving.break_even_miss_usd is not None:
         words += f" It pays if a missed review costs over {usd(saving.break_even_miss_usd)}."
     return words
+
+
+def choice(systems: Sequence[SystemResult]) -> str:
+    """Which system to deploy: the most accurate of those that pass, or a cheaper one as good.
+
+    Cost does not come first, because a system that never asks a person is always the cheapest.
+    """
+    passing = [each for each in systems if all(check.passed for check in each.checks)]
+    # Beside other systems the baseline is held to no bounds, so it has passed nothing.
+    passing = [each for each in passing if each.name != BASELINE or len(systems) == 1]
+    if not passing:
+        return "Choose none of these: no system that routes passed its checks."
+    best = max(passing, key=lambda each: (each.routing.accuracy.count, -_cost(each)))
+    accuracy, wrong = best.routing.accuracy, best.routing.wrong
+    words = (
+        f"Choose {best.name}: its accuracy is {percent(accuracy.value)}, and {wrong.count} of its "
+        f"{wrong.total} automatic routes are wrong."
+    )
+    if len(systems) == 1:
+        return f"{words} No other system was run."
+    close = [
+        each.name
+        for each in passing
+        if each is not best and (each.routing.accuracy.high or 0) >= (accuracy.value or 0)
+    ]
+    return words + (f" These rows are too few to rule out {' or '.join(close)}." if close else "")
+
+
+def _cost(system: SystemResult) -> float:
+    total = system.cost.total_usd.value
+    return math.inf if total is None else total
 
 
 def _less(saved: float) -> str:

@@ -1,8 +1,11 @@
 """The decision stage: route, guards and urgency in one ask. It reports, and the router decides."""
 
+import json
+from collections.abc import Sequence
 from typing import Any
 
 from tidegate.core.desk import Routing
+from tidegate.core.desk.lookups import lookup_for
 from tidegate.decisions import (
     Choice,
     ChoiceAnswer,
@@ -13,13 +16,39 @@ from tidegate.decisions import (
     ScaleAnswer,
     rubric_hash,
 )
+from tidegate.decisions.request import Input
+from tidegate.events.base import Reason
 from tidegate.events.models import RouteAnswer, RouteQuestion
+from tidegate.events.requests import Turn
 from tidegate.models.asking import Answers
-from tidegate.models.base import Clock, Worker, input_of
+from tidegate.models.base import Clock, Worker
 from tidegate.models.guards import Checks
 from tidegate.models.question_context import QuestionContext, reason_for
 from tidegate.settings import Settings
 from tidegate.settings.decision import ROUTE, URGENCY
+
+INTENT = "intent"
+_NONE_OF_THESE = "none of these"
+_TWO_LOOKUPS = Reason(code="two_lookups", message="The request asks for more than one lookup.")
+_UNCLEAR_LOOKUP = Reason(code="unclear_lookup", message="It is not clear which lookup is wanted.")
+
+
+def fitted_input(text: str, history: Sequence[Turn], decider: Decider) -> Input:
+    """The text and its history, or only the latest turns of a history that is too long."""
+    limit = decider.providers[0].capabilities.max_input_characters
+    turns = [turn.model_dump() for turn in history]
+
+    def size(value: object) -> int:
+        return len(json.dumps(value, ensure_ascii=False))
+
+    if size({"text": text, "history": turns}) > limit:
+        # Far fewer than would fit, since an input near the limit takes seconds to read.
+        room = min(limit // 4, limit - size({"text": text, "history": []}))
+        kept: list[dict[str, Any]] = []
+        while turns and (room := room - size([turns[-1]])) >= 0:
+            kept.insert(0, turns.pop())
+        turns = kept
+    return {"text": text, "history": turns} if turns else text
 
 
 def routing_question(routing: Routing) -> Choice:
@@ -38,7 +67,8 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
     ) -> None:
         super().__init__(settings, settings.decision.outage, clock)
         asker = self._asker(settings, decider)
-        self._ask = asker.ask
+        self._ask, self._decider = asker.ask, asker.decider
+        self._lookups, self._margin = settings.lookups, settings.routing.margin
         calls = sum(slots.most for slots in asker.decider.slots)
         self.capacity = min(settings.decision.in_flight, calls)
         self._checks = Checks(settings.decision.guards)
@@ -52,7 +82,8 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
     async def _work(self, question: RouteQuestion, context: QuestionContext) -> dict[str, Any]:
         needed = [ROUTE, *self._checks.needed]
         # Asked even when a pattern matches: the reviewer's queue is still ordered by urgency.
-        answers = await self._ask(context, input_of(question), self._questions, needed)
+        given = fitted_input(question.text, question.history, self._decider)
+        answers = await self._ask(context, given, self._questions, needed)
         texts = [question.text, *(turn.text for turn in question.history)]
         finding = self._checks.floor(texts) or self._checks.judge(answers)
         fields: dict[str, Any] = {"rubric": self._rubric, "urgency": self._urgency_of(answers)}
@@ -61,12 +92,43 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
         if isinstance(route, ChoiceAnswer):
             measured = dict(route.probabilities) if route.probabilities else None
             fields |= {"choice": route.value, "probabilities": measured, "margin": route.margin}
+            if route.value == "lookup" and not finding:
+                return fields | await self._which_lookup(route, given, context)
+            fields["intent"] = route.details.get("intent")
         elif isinstance(route, Failure):
             fields["failure"] = reason_for(route, "The decision model chose no route")
             if finding and finding.kind == "failed":
                 # It goes to a person either way, and the route's failure names the cause.
                 finding = None
         return fields | {"held": finding.reason("The request") if finding else None}
+
+    async def _which_lookup(
+        self, route: ChoiceAnswer, given: Input, context: QuestionContext
+    ) -> dict[str, Any]:
+        """The intent, which the local model gives with the route and others have to be asked."""
+        if intent := route.details.get("intent"):
+            wanted = [str(intent), *str(route.details.get("other_intents", "")).splitlines()]
+            chosen = {id(found) for each in wanted if (found := lookup_for(self._lookups, each))}
+            return {"intent": str(intent), "held": _TWO_LOOKUPS if len(chosen) > 1 else None}
+        if lookup_for(self._lookups, None):
+            return {}
+        intents = [intent for lookup in self._lookups for intent in lookup.intents]
+        which = Choice(
+            instructions="What does the message ask for?",
+            options=dict.fromkeys([*intents, _NONE_OF_THESE]),
+        )
+        answer = (await self._ask(context, given, {INTENT: which}, [INTENT]))[INTENT]
+        if isinstance(answer, Failure):
+            return {"failure": reason_for(answer, "The decision model chose no lookup")}
+        # Intents of one lookup are no rivals, so their probabilities add up.
+        chosen_lookup = lookup_for(self._lookups, str(answer.value))
+        share = sum(
+            probability
+            for name, probability in (answer.probabilities or {}).items()
+            if chosen_lookup and name in chosen_lookup.intents
+        )
+        is_clear = share - (1 - share) >= self._margin
+        return {"intent": str(answer.value), "held": None if is_clear else _UNCLEAR_LOOKUP}
 
     def _urgency_of(self, answers: Answers) -> float | None:
         if self._urgency is None:

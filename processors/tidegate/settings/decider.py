@@ -47,7 +47,7 @@ class LocalSettings(BaseModel):
     )
     encoder: Path | None = Field(
         default=None,
-        description="A folder with `tokenizer.json` and `model.onnx` (or `onnx/model.onnx`). "
+        description="A model's name on the hub, or a folder, with ONNX or safetensors weights. "
         "Without it, all-MiniLM-L6-v2 is downloaded once.",
     )
     threads: int = Field(default=1, ge=1, le=256, description="CPU threads for the encoder.")

@@ -9,7 +9,8 @@ from huggingface_hub import try_to_load_from_cache
 
 from tidegate.decisions.local import Embedder
 from tidegate.decisions.local import encoder as encoding
-from tidegate.decisions.local.encoder import REPOSITORY, REVISION, Encoder
+from tidegate.decisions.local.encoder import Encoder
+from tidegate.decisions.local.encoder_files import REPOSITORY, REVISION
 from tidegate.errors import InputError, TidegateError
 
 pytestmark = pytest.mark.model

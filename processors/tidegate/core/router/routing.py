@@ -17,6 +17,7 @@ def recorded(answer: RouteAnswer, desk: Desk) -> RecordedAnswer:
         and {name: p for name, p in given.items() if name in offered and p >= 0},
         margin=answer.margin if answer.margin is not None and 0 <= answer.margin <= 1 else None,
         failure=answer.failure and answer.failure.code[:64],
+        intent=answer.intent and answer.intent[:256],
         held=answer.held and answer.held.code[:64],
     )
 

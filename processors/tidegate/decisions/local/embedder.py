@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tidegate.core.messages import clean
 from tidegate.decisions.local.encoder import Encoder, Vectors, pool
-from tidegate.decisions.local.text import WINDOW_CHARACTERS, clean, windows
+from tidegate.decisions.local.text import WINDOW_CHARACTERS, windows
 
 __all__ = ["Embedder"]
 
@@ -24,8 +25,8 @@ _Job = tuple[list[str], asyncio.Future[Vectors]]
 class Embedder:
     """Unit vectors and cosine relevance, on one event loop. The encoder loads on first use."""
 
-    def __init__(self, encoder: Path | None = None, *, threads: int = 1) -> None:
-        self._folder, self._threads = encoder, threads
+    def __init__(self, encoder: Path | str | None = None, *, threads: int = 1) -> None:
+        self._source, self._threads = Path(encoder) if encoder else None, threads
         self._encoder: Encoder | None = None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="tidegate-encoder")
         self._waiting: deque[_Job] = deque()
@@ -77,7 +78,7 @@ class Embedder:
         self._thread.shutdown(wait=False)
 
     def _load(self) -> Encoder:
-        self._encoder = self._encoder or Encoder(self._folder, self._threads)
+        self._encoder = self._encoder or Encoder(self._source, self._threads)
         return self._encoder
 
     async def _run(self, encoder: Encoder) -> None:

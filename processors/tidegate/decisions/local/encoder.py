@@ -12,60 +12,67 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from tidegate.decisions.local.text import clean, windows
+from tidegate.core.messages import clean
+from tidegate.decisions.local.encoder_files import CHECKSUMS, REPOSITORY, files_of
+from tidegate.decisions.local.text import windows
 from tidegate.errors import InputError, TidegateError
 
 Vectors = NDArray[np.float32]
 
-REPOSITORY = "Xenova/all-MiniLM-L6-v2"
-REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
-_CHECKSUMS = {
-    "onnx/model.onnx": "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e",
-    "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
-}
 _EARLY_LAYER = b"/encoder/layer.1/output/LayerNorm/Add_1_output_0"
 _MAX_TOKENS = 256
+# An encoder of one language numbers its tokens up to 50,000 or so. One of many goes far higher.
+_ONE_LANGUAGES_TOKENS = 60_000
+_MANY_LANGUAGES = "Bestellung remboursement devolución посылка przesyłka 返品 teslimat παραγγελία"
 # Past this, a run is no faster a token and holds more memory.
 _TOKENS_A_RUN = 512
 
 
 class Encoder:
-    """Turns text of any length into its two vectors. It blocks, and threads may share it."""
+    """Turns text of any length into its two vectors. It blocks, and threads may share it.
 
-    def __init__(self, folder: Path | None = None, threads: int = 1) -> None:
-        files = _files_in(folder) if folder else [_fetch(name) for name in _CHECKSUMS]
-        digests = [_sha256(file) for file in files]
-        if folder is None and digests != list(_CHECKSUMS.values()):
+    `source` is a folder, or a model's name on the hub.
+    """
+
+    def __init__(self, source: Path | None = None, threads: int = 1) -> None:
+        files = files_of(source)
+        digests = [_sha256(file) for file in files if file]
+        if source is None and digests != list(CHECKSUMS.values()):
             raise TidegateError(
                 f"The cached copy of {REPOSITORY} does not match its checksum. "
-                f"Delete {files[1].parents[2]} and it will be downloaded again."
+                f"Delete {files.tokenizer.parents[2]} and it will be downloaded again."
             )
         self.fingerprint = hashlib.sha256("".join(digests).encode()).hexdigest()[:16]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            tokenizer = Tokenizer.from_file(str(files[1]))
+            tokenizer = Tokenizer.from_file(str(files.tokenizer))
             tokenizer.padding = tokenizer.truncation = None
             self._tokenizer = tokenizer.compile()
-            self._session = onnxruntime.InferenceSession(
-                _with_early_output(files[0]), options, providers=["CPUExecutionProvider"]
-            )
+            self.is_multilingual = max(self._tokens(_MANY_LANGUAGES)[0]) > _ONE_LANGUAGES_TOKENS
+            if files.config:
+                self._session = _from_safetensors(files.config, files.weights, options)
+            else:
+                self._session = _session(_with_early_output(files.weights), options)
             # The session keeps the 90 MB that it was built from, only to try other providers.
             self._session.disable_fallback()
             self._session._model_bytes = None
             names = [each.name for each in self._session.get_outputs()]
-            self._outputs = [names[0], names[-1 if names[-1] == _EARLY_LAYER.decode() else 0]]
+            has_early = files.config or names[-1] == _EARLY_LAYER.decode()
+            self._outputs = [names[0], names[-1 if has_early else 0]]
             self._inputs = [each.name for each in self._session.get_inputs()]
             self.dimensions: int = self._run([self._tokens("ready")[0]]).shape[-1]
         except Exception as error:  # Neither library has a base class for its errors.
-            raise InputError(f"{files[1].parent} is not a usable encoder: {error}") from error
+            folder = files.tokenizer.parent
+            raise InputError(f"{folder} is not a usable encoder: {error}") from error
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """Texts by 2 by dimensions. A long text is the mean of its windows, so all of it counts."""
@@ -114,6 +121,20 @@ def _unit(vector: Vectors) -> Vectors:
     return np.asarray(vector / np.linalg.norm(vector, axis=-1, keepdims=True), np.float32)
 
 
+def _session(model: bytes | Path, options: Any) -> Any:
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def _from_safetensors(config: Path, weights_file: Path, options: Any) -> Any:
+    from tidegate.decisions.local import bert
+
+    graph, weights = bert.build(config, weights_file)
+    values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in weights.values()]
+    # The session copies them as it starts.
+    options.add_external_initializers(list(weights), values)
+    return _session(graph, options)
+
+
 def _with_early_output(path: Path) -> bytes | Path:
     """The model, with the early layer as one more output if it has a layer of that name.
 
@@ -131,29 +152,3 @@ def _with_early_output(path: Path) -> bytes | Path:
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _files_in(folder: Path) -> list[Path]:
-    weights = folder / "model.onnx"
-    files = [weights if weights.exists() else folder / "onnx/model.onnx", folder / "tokenizer.json"]
-    if not all(file.is_file() for file in files):
-        raise InputError(
-            f"The encoder folder {folder} needs tokenizer.json and model.onnx (or onnx/model.onnx)."
-        )
-    return files
-
-
-def _fetch(name: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(REPOSITORY, name, revision=REVISION)
-    if isinstance(cached, str):
-        return Path(cached)
-    try:
-        return Path(hf_hub_download(REPOSITORY, name, revision=REVISION))
-    except Exception as error:  # The hub's own errors, its HTTP client's and the disk's.
-        raise TidegateError(
-            f"Could not download {REPOSITORY} (90 MB) from huggingface.co: "
-            f"{type(error).__name__}. Check the network, or copy its {' and '.join(_CHECKSUMS)} "
-            "to a folder and name that as the local provider's `encoder` (or with --encoder)."
-        ) from error

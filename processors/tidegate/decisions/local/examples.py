@@ -2,14 +2,19 @@
 
 import hashlib
 import json
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import get_args
 
 from tidegate._support.rows import read_rows
+from tidegate.core.desk import ModelRoute
+from tidegate.core.messages import clean
+from tidegate.core.names import name_key
 from tidegate.decisions.local.model import REVIEW
-from tidegate.decisions.local.text import MAX_CHARACTERS, clean, unnumbered
+from tidegate.decisions.local.text import MAX_CHARACTERS, unnumbered
 from tidegate.errors import InputError
 from tidegate.settings.questions import MAX_OPTIONS
 
@@ -51,7 +56,10 @@ class Examples:
             )
         if fallback is not None and fallback not in self.labels:
             raise InputError(f"The fallback {fallback!r} is not the label of any example.")
-        self.fallback = fallback or next((each for each in _FALLBACKS if each in self.labels), None)
+        spelt = {name_key(label): label for label in self.labels}
+        self.fallback = fallback or next(
+            filter(None, (spelt.get(name_key(n)) for n in _FALLBACKS)), None
+        )
 
     def version(self, encoder: str) -> str:
         digest = hashlib.sha256(json.dumps([_RECIPE, encoder, self.fallback]).encode())
@@ -77,24 +85,32 @@ class Examples:
 def read_examples(path: Path, fallback: str | None = None) -> Examples:
     rows = read_rows(path, ("text", "label"))
     # Spreadsheets write TRUE and FALSE.
-    yes_no = all(row.require("label").lower() in _YES_NO for row in rows)
-    spellings: dict[str, tuple[str, int]] = {}
+    yes_no = all(name_key(row.require("label")) in _YES_NO for row in rows)
+    labels = _spellings(row.require("label") for row in rows)
+    intents = _spellings(filter(None, (row.get("intent") for row in rows)))
     examples = []
     for row in rows:
         text, label, intent = row.require("text"), row.require("label"), row.get("intent")
-        label = _YES_NO[label.lower()] if yes_no else label
         if len(text) > MAX_CHARACTERS:
             raise row.error(f"`text` is over the limit of {MAX_CHARACTERS:,} characters.")
         if not (label + (intent or "")).isprintable():
             raise row.error("`label` or `intent` holds a line break or a control character.")
-        first, line = spellings.setdefault(label.casefold(), (label, row.line))
-        if first != label:
-            raise row.error(f"the label {label!r} is {first!r} on line {line}. Spell it one way.")
-        examples.append(Example(text, label, intent))
+        label = (_YES_NO if yes_no else labels)[name_key(label)]
+        examples.append(Example(text, label, intent and intents[name_key(intent)]))
     try:
-        return Examples(examples, fallback)
+        return Examples(examples, fallback and labels.get(name_key(fallback), fallback))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _spellings(names: Iterable[str]) -> dict[str, str]:
+    """For each name, the one of its spellings that is used: Tidegate's own, or the commonest."""
+    counts = Counter(unicodedata.normalize("NFC", name) for name in names)
+    rarest_first = sorted(counts, key=lambda name: (counts[name], name))
+    spellings = {name_key(name): name for name in rarest_first}
+    if spellings.keys() <= set(get_args(ModelRoute)):
+        return {route: route for route in spellings}
+    return spellings
 
 
 def _digest(example: Example) -> bytes:

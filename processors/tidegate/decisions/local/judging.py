@@ -16,11 +16,14 @@ from typing import Literal
 
 import numpy as np
 
+from tidegate.core.messages import clean
 from tidegate.decisions.local.model import Floats, Model, Opinion, Probabilities, step
 from tidegate.decisions.local.text import (
     Standing,
+    as_asked,
+    asks_for_a_number,
     clauses,
-    clean,
+    is_code,
     is_substantial,
     sentences,
     standing,
@@ -30,16 +33,19 @@ from tidegate.decisions.local.text import (
 from tidegate.decisions.request import Request
 from tidegate.settings.questions import Kind
 
-Doubt = Literal["unfamiliar", "mixed", "follow_up", "long"]
+Doubt = Literal["unfamiliar", "mixed", "follow_up", "long", "code"]
 
 _MAX_CLAUSES = 32
 _MAX_SENTENCES = 64
 # Another label is a second request only if it scores this share of the first one's score.
 _RIVAL_SHARE = 0.57
+# In another language scores lie closer together, and the clauses have to tell.
+_FOREIGN_RIVAL_SHARE = 0.8
 # Seen in the whole text and in no clause, it must also reach this score.
 _RIVAL_SUPPORT = 0.3
 # Clauses are less like the examples than whole texts are, so they have a lower floor.
 _STRANGE = 0.3
+_SURE = 0.8
 # With no fallback label, some of the lead is kept, so that the best guess still shows.
 _MAX_SPREAD = 0.9
 
@@ -69,6 +75,8 @@ class Verdict:
     similarity: float
     doubt: Doubt | None
     """What took most of the probability away from the model's first opinion, if anything did."""
+    other_intents: tuple[str, ...] = ()
+    """Those that a clause clearly asks for, under the same label as the whole."""
 
     @property
     def choice(self) -> str:
@@ -106,6 +114,7 @@ class Reading:
             None if doubted else opinion.intent,
             whole.similarity,
             doubt if doubted else None,
+            _other_intents(whole, parts) if self.kind == "choice" else (),
         )
 
     def _height(self, label: str) -> int:
@@ -119,11 +128,13 @@ class Reading:
         def second_best(values: Floats | Probabilities) -> float:
             return float(np.delete(values, top).max())
 
-        found = [step(second_best(whole.support) - max(bar, _RIVAL_SUPPORT))]
+        whole_bar = _FOREIGN_RIVAL_SHARE * float(whole.support[top]) if whole.is_foreign else bar
+        found = [step(second_best(whole.support) - max(whole_bar, _RIVAL_SUPPORT))]
         for part in parts:
             # Squared, so that a fragment must be fairly sure before it outweighs the whole.
             sure = (part.familiarity * second_best(part.probabilities)) ** 2
-            found.append(sure * step(second_best(part.support) - bar))
+            part_bar = min(bar, _RIVAL_SUPPORT) if part.is_foreign else bar
+            found.append(sure * step(second_best(part.support) - part_bar))
         return max(found)
 
     def _doubted(self, probabilities: Probabilities, doubt: float) -> Probabilities:
@@ -134,6 +145,12 @@ class Reading:
         moved = (1 - doubt) * probabilities
         moved[labels.index(fallback)] += doubt
         return moved
+
+
+def _other_intents(whole: Opinion, parts: Sequence[Opinion]) -> tuple[str, ...]:
+    top = whole.probabilities.argmax()
+    sure = (part for part in parts if part.familiarity * part.probabilities[top] > _SURE)
+    return tuple(sorted({part.intent for part in sure if part.intent} - {whole.intent or ""}))
 
 
 def read(model: Model, kind: Kind, message: Message) -> Reading:
@@ -151,6 +168,8 @@ def read(model: Model, kind: Kind, message: Message) -> Reading:
 
 def _route(model: Model, message: Message) -> Reading:
     text = _standing_request(message)
+    if text and is_code(text):
+        return Reading(model, "choice", _distinct(text, []), "code")
     if text is None:
         return Reading(model, "choice", _distinct(message.text, []), "follow_up")
     parts = clauses(text)
@@ -161,13 +180,16 @@ def _route(model: Model, message: Message) -> Reading:
 
 def _standing_request(message: Message) -> str | None:
     """The text that says what is wanted: the message, or the earlier request that it repeats."""
-    match standing(message.text):
+    latest = as_asked(message.text)
+    last_turn = message.history[-1:]
+    was_asked = any(role != "user" and asks_for_a_number(text) for role, text in last_turn)
+    match standing(latest, was_asked=was_asked):
         case Standing.ALONE:
-            return message.text
+            return latest
         case Standing.POINTS_BACK if message.history:
-            return message.text
+            return latest
         case Standing.REPEATS:
-            said = (text for role, text in message.history[::-1] if role == "user")
+            said = (as_asked(text) for role, text in message.history[::-1] if role == "user")
             earlier = next((text for text in said if standing(text) is not Standing.REPEATS), "")
             return earlier if standing(earlier) is Standing.ALONE else None
     return None

@@ -25,6 +25,8 @@ REVIEW = "review"
 # Familiarity goes from 27% to 73% over twice this distance around a floor.
 _SOFTNESS = 0.015
 _OUT_OF_SCOPE_WEIGHT = 1.5
+# Text with a smaller share of words that the examples have is taken to be in another language.
+_FOREIGN = 0.5
 
 
 class Manifest(BaseModel):
@@ -63,6 +65,8 @@ class Opinion:
     intent: str | None
     similarity: float
     """The cosine to the nearest example."""
+    is_foreign: bool
+    """Whether it was judged by meaning alone, as text in another language."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,6 +82,8 @@ class Model:
     """Examples by intents."""
     ngram_weights: Floats
     """N-grams by intents."""
+    foreign_weights: Floats | None = None
+    """Examples by intents, for text in another language. Only a multilingual encoder has them."""
 
     @property
     def routes(self) -> bool:
@@ -87,9 +93,14 @@ class Model:
     def opinion(self, text: str, vectors: Floats) -> Opinion:
         manifest = self.manifest
         cosines = self.meanings @ vectors[0]
-        kernel = radial(cosines, self.phrasings @ direction(vectors[1], self.centre))
-        columns, values = self.vocabulary.weigh(count_ngrams(text))
-        scores = kernel @ self.vector_weights + values @ self.ngram_weights[columns]
+        foreign = self.foreign_weights
+        is_foreign = foreign is not None and self.vocabulary.known_share(text) < _FOREIGN
+        if foreign is not None and is_foreign:
+            scores = by_meaning(cosines) @ foreign
+        else:
+            kernel = radial(cosines, self.phrasings @ direction(vectors[1], self.centre))
+            columns, values = self.vocabulary.weigh(count_ngrams(text))
+            scores = kernel @ self.vector_weights + values @ self.ngram_weights[columns]
         odds = np.exp(manifest.sharpness * (scores - scores.max()).astype(np.float64))
         probabilities = np.bincount(self._label_of, odds) / odds.sum()
         support = np.zeros(len(manifest.labels), np.float32)
@@ -99,7 +110,8 @@ class Model:
         score = fit(scores, self._out_of_scope)
         room = min(score - manifest.score_floor, similarity - manifest.similarity_floor)
         familiarity = step(float(room))
-        return Opinion(probabilities, support, familiarity, manifest.intents[best][1], similarity)
+        intent = manifest.intents[best][1]
+        return Opinion(probabilities, support, familiarity, intent, similarity, is_foreign)
 
     @cached_property
     def _label_of(self) -> NDArray[np.intp]:
@@ -113,6 +125,11 @@ class Model:
 def radial(meaning: Floats, phrasing: Floats) -> Floats:
     """The kernel, from cosines. Saved weights rely on these numbers: they are part of format 1."""
     return np.asarray(np.exp(3 * (meaning - 1)) + 0.6 * np.exp(2 * (phrasing - 1)), np.float32)
+
+
+def by_meaning(meaning: Floats) -> Floats:
+    """The kernel for another language, whose phrasing and n-grams would only mislead."""
+    return np.asarray(np.exp(3 * (meaning - 1)), np.float32)
 
 
 def direction(phrasings: Floats, centre: Floats) -> Floats:

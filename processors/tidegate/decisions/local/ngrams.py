@@ -57,6 +57,13 @@ class Vocabulary:
     def _rarest(self) -> np.float32:
         return np.float32(self.idf.max())
 
+    def known_share(self, text: str) -> float:
+        """The share of the text's words, numbers aside, that some example has."""
+        words = [word for word in _WORD.findall(text.lower()) if not word.isdecimal()]
+        hashes = np.array([crc32(word.encode(), 1) for word in words], np.uint32)
+        at = np.searchsorted(self.hashes, hashes) % len(self.hashes)
+        return float(np.mean(self.hashes[at] == hashes)) if words else 1.0
+
     def weigh(self, counts: Counts) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
         """The columns and values of a sparse vector, of length 1 at most."""
         columns, values = [], []

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from tidegate.core.names import name_key, same_names
 from tidegate.decisions.answers import Failure, Source, Usage
 from tidegate.decisions.local.embedder import Embedder
 from tidegate.decisions.local.encoder import Encoder, Vectors
+from tidegate.decisions.local.encoder_files import located
 from tidegate.decisions.local.judging import Message, Reading, read
 from tidegate.decisions.local.model import Model
 from tidegate.decisions.local.storage import open_model
@@ -40,8 +42,7 @@ class LocalProvider(Provider):
         self._sources = {
             name: base_dir / source.expanduser() for name, source in settings.questions.items()
         }
-        encoder = settings.encoder and base_dir / settings.encoder.expanduser()
-        self.embedder = Embedder(encoder, threads=settings.threads)
+        self.embedder = Embedder(located(settings.encoder, base_dir), threads=settings.threads)
         # Judging is many small numpy calls, so further threads would only fight for the GIL.
         self._judges = ThreadPoolExecutor(1, thread_name_prefix="tidegate-judge")
         self._models: dict[str, Model] = {}
@@ -64,7 +65,7 @@ class LocalProvider(Provider):
                 f"The local model has no examples for {name!r}.",
                 f"Name a file of them under the local provider's `questions.{name}`.",
             )
-        if model is not None and set(model.manifest.labels) != set(question.outcomes):
+        if model is not None and not same_names(model.manifest.labels, question.outcomes):
             return Failure(
                 FailureKind.UNSUPPORTED,
                 f"The examples for {name!r} are labelled {sorted(model.manifest.labels)}, "
@@ -103,7 +104,8 @@ class LocalProvider(Provider):
         if readings:
             pieces = list({piece for each in readings.values() for piece in each.pieces})
             vectors = dict(zip(pieces, await self.embedder._layers(pieces), strict=True))
-            answers |= await asyncio.wrap_future(self._judges.submit(_judge, readings, vectors))
+            judged = self._judges.submit(_judge, readings, vectors, request.questions)
+            answers |= await asyncio.wrap_future(judged)
         return Reply([(name, answers[name]) for name in request.questions], version, _NO_TOKENS)
 
     async def aclose(self) -> None:
@@ -143,7 +145,11 @@ class LocalProvider(Provider):
         )
 
 
-def _judge(readings: Mapping[str, Reading], vectors: Mapping[str, Vectors]) -> dict[str, RawAnswer]:
+def _judge(
+    readings: Mapping[str, Reading],
+    vectors: Mapping[str, Vectors],
+    questions: Mapping[str, Question],
+) -> dict[str, RawAnswer]:
     answers = {}
     for name, reading in readings.items():
         verdict = reading.verdict(vectors)
@@ -151,10 +157,17 @@ def _judge(readings: Mapping[str, Reading], vectors: Mapping[str, Vectors]) -> d
             "intent": verdict.intent,
             "similarity": round(verdict.similarity, 4),
             "doubt": verdict.doubt,
+            # One to a line: an intent holds no line break.
+            "other_intents": "\n".join(verdict.other_intents) or None,
         }
+        outcomes = questions[name].outcomes
+        spelt = {name_key(outcome): outcome for outcome in outcomes}
         answers[name] = RawAnswer(
             reading.kind,
-            probabilities=verdict.probabilities,
+            probabilities={
+                label if label in outcomes else spelt[name_key(label)]: probability
+                for label, probability in verdict.probabilities.items()
+            },
             details={key: value for key, value in details.items() if value is not None},
             model=reading.model.manifest.version,
         )

@@ -31,6 +31,7 @@ _RETRAIN = "Copy the folder again, or make it anew with `tidegate train`."
 
 def save(model: Model, folder: Path) -> None:
     buffer = io.BytesIO()
+    foreign = {} if model.foreign_weights is None else {"foreign_weights": model.foreign_weights}
     np.savez(
         buffer,
         allow_pickle=False,
@@ -41,6 +42,7 @@ def save(model: Model, folder: Path) -> None:
         centre=model.centre,
         vector_weights=model.vector_weights,
         ngram_weights=model.ngram_weights,
+        **foreign,
     )
     checksum = hashlib.sha256(buffer.getbuffer()).hexdigest()
     manifest = model.manifest.model_dump() | {"weights_sha256": checksum}
@@ -85,6 +87,7 @@ def load(folder: Path) -> Model:
                 arrays["centre"],
                 arrays["vector_weights"],
                 arrays["ngram_weights"],
+                arrays.get("foreign_weights"),
             )
         _check_shapes(model)
     except OSError as error:
@@ -158,6 +161,10 @@ def _check_shapes(model: Model) -> None:
         == model.phrasings.shape
         == (manifest.examples, *model.centre.shape)
         and model.ngram_weights.shape == (ngrams, len(manifest.intents))
+        and (
+            model.foreign_weights is None
+            or model.foreign_weights.shape == model.vector_weights.shape
+        )
         and model.vocabulary.idf.shape == (ngrams,)
         and {label for label, _ in manifest.intents} == set(manifest.labels)
         and manifest.fallback in (None, *manifest.labels)

@@ -1,13 +1,15 @@
 """Cutting text into the pieces that are judged: windows, sentences and clauses.
 
-The word lists are English, like the default encoder. In another language, text is still cut at
-punctuation, and nothing is taken for a pleasantry or a bare follow-up.
+The word lists are English, with the commonest German, Spanish and French words. In any other
+language, text is still cut at punctuation, and nothing is taken for a pleasantry or a follow-up.
 """
 
 import re
 import textwrap
-import unicodedata
 from enum import Enum, auto
+
+from tidegate.core.messages import clean as clean
+from tidegate.core.messages import own_words
 
 MAX_CHARACTERS = 32_768
 WINDOW_CHARACTERS = 800
@@ -15,9 +17,31 @@ WINDOW_CHARACTERS = 800
 _WORD = re.compile(r"\w+")
 _LONG_NUMBER = re.compile(r"\d{4,}")
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|(?<=[?!])(?=[^\W\d])|[\r\n]+")
+# Its full stop ends no sentence, unless a capital follows one that may stand last ("etc. Also").
+_ABBREVIATION = re.compile(
+    r"\b(?:(?i:mrs?|ms|dr|prof|mme|sra?|e\.g|i\.e|z\.b|vs|approx|incl)\."
+    r"|(?i:no|nos|nr|num|núm|ord|ref|pkg|pls|plz|info|etc|st|rd|ave|apt|inc|ltd|co|dept|acct|est"
+    r"|conf|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|mon|tues?|wed|thu|thurs|fri|sat|sun"
+    r"|[a-z](?:\.[a-z]){1,3})\.(?= [^A-Z])|[A-Z]\.(?= [A-Z]))(?= )"
+)
+_CODE = re.compile(
+    r"[=!]=|=>|[{}]|\w\.\w+\(|\w\(\)|[a-z]\((?!e?s\))[\w\"'.]+[,)=]|\w\[[\w\"']|\w ?= ?[\w\"'\[]"
+    r"|(?i:select (?:\*|\w+(?:, ?\w+)*) from \w+ where)"
+    r"|\b(?:SELECT|DELETE)\b.{0,80}\bFROM\b|\b(?:GET|POST|PUT) /|```|\b[a-z]+_[a-z]+\b(?![@.\w])"
+)
+_OWN_DETAIL = re.compile(
+    r"(?:^|(?<=[.?!,\n]))\s?(?i:(?:my|the) )?"
+    r"(?:(?i:(?:zip|post|postal)(?: ?code)?|(?:tele)?phone(?: number)?|e-?mail(?: address)?"
+    r"|(?:customer|account|member|house) (?:number|id))(?: is|:)? "
+    r"(?:\S+@[\w.-]*\w|[A-Z#+(]{0,2}\d[\dA-Z ()-]{0,20})|(?i:name is)(?: [A-Z][\w'-]*){1,3})"
+    r"(?:[.,]|$)",
+    re.MULTILINE,
+)
+_LINK = re.compile(r"https?://\S+")
 _CLAUSE_END = re.compile(
     r"[;:,()–—]\s|\s[-&+/(]\s?|[;,](?=[^\W\d])|\.{2,}"
     r"|\b(?:and|also|then|but|plus|or|otherwise|so|if not|btw|by the way|as well as)\b"
+    r"|\b(?:und|aber|oder|außerdem|pero|además|et|mais|puis|sinon)\b|\sy\s(?!a\b)"
     # How a new request tends to open when nothing else marks it.
     r"|(?<=\w\s)(?=(?:i (?:want|need|would like)|i['’]d like|(?:can|could) (?:you|i)|how do i)\b)",
     re.IGNORECASE,
@@ -34,15 +58,23 @@ _FILLER = _set(
     "d did do does don else first for go how i if in instead is it its just last ll m me mine "
     "my now of oh on one ones or other please pls previous re s same second should so still t "
     "that the them then there these they thing third this those to too ve was we well what "
-    "which why will with would you"
+    "which why will with would you here oops um found got think believe "
+    "das der die ist lautet und el es la c est le et voici"
 )
 _VERDICT = _set("yes yeah yep yup sure ok okay fine right correct no nope nah not do go")
 _PLACE_OR_TIME = _set("where wheres when")
-_REFERENCE = _set("order number id")
+_REFERENCE = _set(
+    "order number id nr ref reference bestellung bestellnummer nummer pedido número commande numéro"
+)
+_WHICH = _set("which number welche nummer bestellnummer qué cuál número quelle numéro")
+_OFFER = _set("shall should want like cancel refund")
 _COURTESY = _set(
     "hi hello hey dear good morning afternoon evening day team sir madam folks guys thanks thank "
     "thx cheers many much very lot advance regards best kind kindly sincerely bye sorry bother "
-    "excuse quick question help appreciate appreciated great your tell let know wondering check"
+    "excuse quick question help appreciate appreciated great your tell let know wondering check "
+    "hallo guten tag danke bitte hola buenos buenas días tardes gracias por favor bonjour merci "
+    "können könnten sie mir sagen wissen ich möchte pueden podrían decirme quisiera saber "
+    "pouvez pourriez vous dire il plaît"
 )
 
 
@@ -56,14 +88,6 @@ class Standing(Enum):
     """It gives the earlier request a new subject: "and order 5521?"."""
     BARE = auto()
     """It says nothing: "yes, do that"."""
-
-
-def clean(text: str) -> str:
-    """Fold look-alike forms, such as full-width letters, and drop invisible characters."""
-    if not text.isascii():
-        folded = unicodedata.normalize("NFKC", text)
-        text = "".join(each for each in folded if unicodedata.category(each) not in ("Cf", "Cs"))
-    return text.strip()
 
 
 def unnumbered(text: str) -> str:
@@ -82,6 +106,18 @@ def windows(text: str) -> list[str]:
     return textwrap.wrap(text, WINDOW_CHARACTERS, break_on_hyphens=False) or [""]
 
 
+def is_code(text: str) -> bool:
+    """Whether the text holds a program's syntax, which the encoder would read as plain words."""
+    return bool(_CODE.search(_LINK.sub("", text)))
+
+
+def as_asked(message: str) -> str:
+    """What a router judges: the sender's own words, less the details that only say who they are."""
+    text = _ABBREVIATION.sub(lambda found: found[0].replace(".", ""), own_words(message))
+    request = _OWN_DETAIL.sub("", text).strip()
+    return request if clauses(request) else text
+
+
 def sentences(text: str) -> list[str]:
     found = (each.strip() for each in _SENTENCE_END.split(text))
     return [window for each in found if _WORD.search(each) for window in windows(each)]
@@ -98,15 +134,25 @@ def is_substantial(clause: str) -> bool:
     return len(_content(clause) - _COURTESY) >= 3
 
 
-def standing(text: str) -> Standing:
-    said = set(words(text))
+def standing(text: str, *, was_asked: bool = False) -> Standing:
+    """`was_asked`: the desk has just asked for a number, so "sure" with one agrees to nothing."""
+    said = set(words(re.sub(r"(?i)\bno\b\.?(?= ?#?\d)", "", text)))
     content = _content(text)
     numbered = any(word.isdecimal() for word in said)
+    if numbered and was_asked and content <= _REFERENCE | _COURTESY:
+        return Standing.REPEATS
+    if numbered and {"what", "in"} <= said:
+        return Standing.ALONE
     if numbered and content <= _REFERENCE:
         return Standing.BARE if said & _VERDICT else Standing.REPEATS
     if not content:
         return Standing.BARE
     return Standing.POINTS_BACK if content <= _PLACE_OR_TIME and not numbered else Standing.ALONE
+
+
+def asks_for_a_number(text: str) -> bool:
+    said = set(words(text))
+    return bool(said & _WHICH) and not said & _OFFER
 
 
 def _content(text: str) -> set[str]:

@@ -15,6 +15,7 @@ from tidegate.decisions.local.model import (
     Floats,
     Manifest,
     Model,
+    by_meaning,
     direction,
     fit,
     out_of_scope,
@@ -43,7 +44,14 @@ def train(examples: Examples, encoder: Encoder) -> Model:
     meanings, phrasings = vectors[:, 0].copy(), direction(vectors[:, 1], centre)
     vocabulary, ngrams = _ngram_matrix(texts)
     kernel, nearest = _kernel(meanings, phrasings, ngrams)
-    weights, left_out = _solve(kernel, np.eye(len(column), dtype=np.float32)[truth])
+    targets = np.eye(len(column), dtype=np.float32)[truth]
+    weights, left_out = _solve(kernel, targets)
+    foreign_weights = None
+    if encoder.is_multilingual:
+        for start in range(0, len(texts), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            kernel[block] = by_meaning(meanings[block] @ meanings.T)
+        foreign_weights, _ = _solve(kernel, targets)
 
     sharpness = _sharpness(left_out, truth)
     member = np.array([[of == label for label in examples.labels] for of, _ in examples.intents])
@@ -66,7 +74,9 @@ def train(examples: Examples, encoder: Encoder) -> Model:
         accuracy=round(float(member[truth, guesses].mean()), 4),
     )
     ngram_weights = _NGRAM_WEIGHT * (ngrams.T @ weights)
-    return Model(manifest, vocabulary, meanings, phrasings, centre, weights, ngram_weights)
+    return Model(
+        manifest, vocabulary, meanings, phrasings, centre, weights, ngram_weights, foreign_weights
+    )
 
 
 def _ngram_matrix(texts: list[str]) -> tuple[Vocabulary, sparse.csr_array]:
