@@ -49,7 +49,7 @@ def test_phrasing_comes_from_its_own_layer(encoder):
 
 
 def test_a_changed_download_is_refused(encoder, monkeypatch):
-    monkeypatch.setitem(encoding._CHECKSUMS, "tokenizer.json", "0" * 64)
+    monkeypatch.setitem(encoding.CHECKSUMS, "tokenizer.json", "0" * 64)
     with pytest.raises(TidegateError, match="checksum"):
         Encoder()
 

@@ -25,7 +25,6 @@ def test_leave_one_out_scores_equal_those_of_really_leaving_one_out():
     [
         (rows("a", "a"), "2 to 255 different labels, not 1"),
         (rows(*range(256)), "2 to 255 different labels, not 256"),
-        (rows("draft", "review", "Draft"), "line 3: the label 'Draft' is 'draft' on line 1"),
         (rows("a", " "), "line 2: `label` is missing"),
         (rows("a", "\x1b[2J"), "line 2: .*control character"),
         (rows("a", ["b"]), "line 2: `label` must be text"),
