@@ -8,6 +8,7 @@ import orjson
 import typer
 from pydantic import ValidationError
 
+from tidegate.cli.check_examples import check_examples
 from tidegate.cli.options import AsJson, Config
 from tidegate.core.features import desk_problem
 from tidegate.core.policy import Policy
@@ -104,6 +105,10 @@ def _cases(settings: Settings, policy: Policy) -> Iterator[Finding]:
 
 
 def _models(settings: Settings) -> Iterator[Finding]:
+    if not settings.has_models:
+        yield Finding("ok", "models", "The desk has no models, so text goes to review.")
+        return
+    yield from (Finding(level, "models", message) for level, message in check_examples(settings))
     if not gives_probabilities(settings.decision, "route", settings.base_dir):
         message = "The routing provider gives no probabilities, so all text will go to review."
         yield Finding("warning", "models", message)

@@ -77,6 +77,7 @@ class RecordedAnswer(Event):
     margin: float | None = None
     failure: str | None = None
     held: str | None = None
+    intent: str | None = None
 
 
 class VerdictInput(Event):

@@ -55,7 +55,8 @@ class RouteQuestion(Question):
 class RouteAnswer(Answer):
     """`probabilities` and `margin` are null unless measured. `urgency` runs from 0 to 1.
 
-    `model` and `rubric` name what a calibrated threshold must have been measured on.
+    `model` and `rubric` name what a calibrated threshold must have been measured on. `intent` is
+    the finer kind of request, which chooses among lookups.
     """
 
     choice: str | None = None
@@ -63,6 +64,7 @@ class RouteAnswer(Answer):
     margin: float | None = None
     rubric: str | None = None
     urgency: float | None = None
+    intent: str | None = None
 
 
 class DraftQuestion(Question):

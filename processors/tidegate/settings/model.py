@@ -45,10 +45,6 @@ class Settings(Desk):
     console: ConsoleSettings = ConsoleSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
 
-    @property
-    def has_models(self) -> bool:
-        return bool({"routing", "decision", "draft"} & self.model_fields_set)
-
     @model_validator(mode="after")
     def _confluent_needs_a_registry(self) -> Self:
         if self.encoding == "confluent" and self.registry is None:

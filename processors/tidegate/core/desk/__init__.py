@@ -2,14 +2,13 @@
 
 from datetime import timedelta
 from decimal import Decimal
-from re import Pattern
-from string import Formatter
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from tidegate.core.desk.base import Duration, Identifier, Section, ValueType
 from tidegate.core.desk.facts import refuse
+from tidegate.core.desk.lookups import Lookup, Lookups, check_lookups
 from tidegate.core.desk.tools import Tool
 
 ModelRoute = Literal["lookup", "draft", "review"]
@@ -33,7 +32,10 @@ class CalibratedFor(Section):
 
 
 class Routing(Section):
-    """The one closed question, and the margin that an automatic route needs."""
+    """The one closed question, and the margin that an automatic route needs.
+
+    `spot_check` is the share of automatic routes that a person also sees, once they are answered.
+    """
 
     instructions: str = "How should this request be handled?"
     options: dict[ModelRoute, str] = Field(
@@ -45,21 +47,7 @@ class Routing(Section):
     )
     margin: float = Field(0.2, ge=0, le=1)
     calibrated_for: CalibratedFor | None = None
-
-
-class Lookup(Section):
-    """A closed read. Each pattern's first group, or whole match, is an argument."""
-
-    tool: str
-    arguments: dict[str, Pattern[str]]
-    reply: str
-
-    @model_validator(mode="after")
-    def _reply_is_a_template(self) -> Self:
-        for _, name, _, _ in Formatter().parse(self.reply):
-            if name is not None and not name[:1].isidentifier():
-                raise ValueError("each {placeholder} in the reply must name a field")
-        return self
+    spot_check: float = Field(0, ge=0, le=1)
 
 
 class Timing(Section):
@@ -100,7 +88,7 @@ class Desk(Section):
     tools: dict[Identifier, Tool] = {}
     policy: PolicySettings = PolicySettings()
     routing: Routing = Routing()
-    lookup: Lookup | None = None
+    lookup: Lookups | None = None
     timing: Timing = Timing()
     limits: Limits = Limits()
 
@@ -119,16 +107,18 @@ class Desk(Section):
                     refuse(place, f"{read.tool} needs the argument {min(missing)}")
         return self
 
+    @property
+    def lookups(self) -> tuple[Lookup, ...]:
+        return (self.lookup,) if isinstance(self.lookup, Lookup) else self.lookup or ()
+
+    @property
+    def has_models(self) -> bool:
+        """Without models, no model stage runs and all text goes to review."""
+        return bool({"routing", "decision", "draft"} & self.model_fields_set)
+
     @model_validator(mode="after")
     def _lookup_is_a_read(self) -> Self:
-        if self.lookup is None:
-            if "lookup" in self.routing.options:
-                raise ValueError("routing.options offers lookup, and there is no lookup section")
-            return self
-        tool = self.tools.get(self.lookup.tool)
-        if tool is None or not tool.read_only:
-            raise ValueError("lookup.tool must name a tool whose promise is read_only")
-        given, schema = set(self.lookup.arguments), tool.arguments
-        if not set(schema["required"]) <= given <= set(schema["properties"]):
-            raise ValueError(f"lookup.arguments must fit the arguments of {self.lookup.tool}")
+        if "lookup" in self.routing.options and not self.lookups:
+            raise ValueError("routing.options offers lookup, and there is no lookup section")
+        check_lookups(self.lookups, self.tools)
         return self
