@@ -151,7 +151,9 @@ def _array_rows(path: Path, content: str) -> Iterator[Row]:
         where = f"{path}, line {error.lineno}, column {error.colno}"
         raise InputError(f"{where}: {error.msg}. {remedy}") from None
     except (ValueError, RecursionError):
-        raise InputError(f"{path}, from line 1: a value is too long or too deeply nested.") from None
+        raise InputError(
+            f"{path}, from line 1: a value is too long or too deeply nested."
+        ) from None
     # Read again, an item at a time, to learn the line on which each begins.
     decoder, line, counted, mark = json.JSONDecoder(), 1, 0, content.index("[")
     for _ in range(count):
