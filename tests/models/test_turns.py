@@ -51,7 +51,7 @@ async def test_no_email_and_no_reply_go_out_after_a_refund_that(cents, refund, t
         {"tool": "send_email", "arguments": ORDER | {"body": "You have been refunded."}},
     ]
     chat = ScriptedChat(turn, "I have refunded you.")
-    tools = {"refund_order": lambda _: Reply(refund)}
+    tools = {"refund_order": lambda _: Reply(refund), "get_order": lambda _: {"total_cents": 4900}}
     async with pipeline_of(desk(), chat=chat, tools=tools) as pipeline:
         result = await with_every_call_approved(pipeline, "Cancel and refund order 1842")
         assert [each.tool for each in pipeline.effects()] == [c["tool"] for c in turn[:released]]
