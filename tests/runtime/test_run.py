@@ -3,7 +3,10 @@
 import os
 import signal
 import threading
+from contextlib import suppress
 
+import psutil
+import yaml
 from confluent_kafka import Producer
 
 from tests.support.pipeline import PATIENCE, Pipeline, operation, refund
@@ -85,6 +88,57 @@ def test_sigterm_reports_the_calls_in_flight_and_starts_none_that_wait(pipeline,
     assert [result.status for result in pipeline.finals(3)] == ["completed"] * 3
     assert len(shop.ledger()) == 3
     assert pipeline.stop(others) == 0
+
+
+def test_the_stages_drain_when_run_alone_is_killed_and_die_with_its_whole_group(pipeline, shop):
+    pipeline.configure(
+        tools={"cancel_shipment": {"timeout": "60s"}}, kafka={"drain_timeout": "60s"}
+    )
+    others = pipeline.start("intake", "router", wait=False)
+    run = pipeline.start("gateway", "dispatcher", "--log-level", "info")
+    release = threading.Event()
+    shop.fail("/shipments/cancel", until=release)
+    pipeline.send(operation("r", "cancel_shipment", order_id="1842"))
+    pipeline.until(shop.ledger)
+
+    left = psutil.Process(run.pid).children(recursive=True)
+    pipeline.workers.remove(run)
+    run.send_signal(signal.SIGKILL)
+    pipeline.until(lambda: "dispatcher is draining" in run.output())
+    release.set()
+    assert pipeline.final("r").calls[0].outcome == "succeeded"
+    pipeline.until(lambda: not any(map(is_alive, left)))
+    run.kill()
+
+    left = [pipeline.process_of(others, stage) for stage in ("intake", "router")]
+    for stage in left:
+        stage.suspend()  # So that only SIGKILL can end it.
+    pipeline.kill(others)
+    pipeline.until(lambda: not any(map(is_alive, left)), timeout=30)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_a_desk_with_no_models_runs_only_the_stages_that_it_needs(pipeline):
+    desk = yaml.safe_load(pipeline.config.read_text())
+    kept = {
+        name: desk[name]
+        for name in desk
+        if name not in ("routing", "decision", "draft", "lookup", "evaluation")
+    }
+    pipeline.config.write_text(yaml.safe_dump(kept))
+    worker = pipeline.start("--log-level", "warning")
+    commands = [child.cmdline() for child in psutil.Process(worker.pid).children()]
+    stages = [command[command.index("run") + 1] for command in commands if "run" in command]
+    assert sorted(stages) == ["dispatcher", "gateway", "intake", "router"]
+    pipeline.send(refund("r", 100))
+    assert pipeline.final("r").status == "completed"
+    status, output = pipeline.ended(pipeline.start("draft", wait=False))
+    assert (status, "has no models" in output) == (2, True)
 
 
 def test_a_worker_creates_no_topic_and_says_what_to_do(bootstrap_servers, topic_prefix, tmp_path):

@@ -4,8 +4,13 @@ Each child shares a process group with a keeper: a shell that blocks on a pipe f
 kills the whole group when the pipe closes. The kernel closes it however the parent ends, so this
 holds after kill -9, on Linux and macOS alike, and for grandchildren. The group is not the
 terminal's, so Ctrl-C reaches only the parent, which can stop its children in order.
+
+A child may be given time to drain when its parent alone is killed. A second shell, the witness,
+then waits in the parent's own group, and tells the keeper if it outlives the parent. Killing that
+whole group kills the witness too, so the child ends at once.
 """
 
+import math
 import os
 import random
 import signal
@@ -22,13 +27,23 @@ from tidegate.errors import InputError, TidegateError
 __all__ = ["LOOPBACK", "Child", "free_port", "require_free_port", "until_stopped"]
 
 LOOPBACK = "127.0.0.1"
-_KEEPER = ("/bin/sh", "-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0")
+_KEEPER = """
+trap '' HUP INT TERM
+if read -r child seconds && kill -s TERM "$child"; then
+  while [ "$seconds" -gt 0 ] && kill -0 "$child"; do sleep 1; seconds=$((seconds - 1)); done
+fi
+kill -s KILL 0
+"""
+_WITNESS = """trap '' HUP INT TERM; read -r _; echo "$0" "$1" """
 _POLL_SECONDS = 0.03
 _QUOTED_LINES = 15
 
 
 class Child:
-    """A process, started at once. Its output is appended to `log`, or else shared with ours."""
+    """A process, started at once. Its output is appended to `log`, or else shared with ours.
+
+    If this process is killed, the child gets SIGTERM and `drain` seconds to end, or else no time.
+    """
 
     def __init__(
         self,
@@ -38,12 +53,14 @@ class Child:
         log: Path | None = None,
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
+        drain: float = 0,
     ) -> None:
         self.name = name
         self._log = log
+        self._witness: subprocess.Popen[bytes] | None = None
         # The keeper comes first, so that there is no moment at which the child has none.
         self._keeper = subprocess.Popen(
-            _KEEPER,
+            ["/bin/sh", "-c", _KEEPER],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -61,6 +78,13 @@ class Child:
                     env=env,
                     cwd=cwd,
                     process_group=self._keeper.pid,
+                )
+            if drain:
+                self._witness = subprocess.Popen(
+                    ["/bin/sh", "-c", _WITNESS, str(self.pid), str(math.ceil(drain))],
+                    stdin=subprocess.PIPE,
+                    stdout=self._keeper.stdin,
+                    stderr=subprocess.DEVNULL,
                 )
         except BaseException:
             self._keeper.communicate()
@@ -136,6 +160,9 @@ class Child:
             # Until the keeper is reaped, no other group can have been given its id.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._keeper.pid, signal.SIGKILL)
+            if self._witness:
+                self._witness.kill()
+                self._witness.communicate()
             self._keeper.communicate()
         self._process.kill()
         self._process.wait()

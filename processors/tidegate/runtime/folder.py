@@ -1,6 +1,7 @@
 """A worker's folder on disk: its state, and the transactional id that it comes back under."""
 
 import itertools
+import re
 import uuid
 from pathlib import Path
 
@@ -26,7 +27,8 @@ class StateFolder:
 
     def _identify(self) -> str:
         file = self.path / "worker-id"
-        if not (file.exists() and file.read_text().strip()):
+        # A new id in place of a damaged one only leaves an open transaction to time out.
+        if not (file.exists() and re.fullmatch(rb"[0-9a-f]{32}", file.read_bytes().strip())):
             file.write_text(uuid.uuid4().hex)
         return file.read_text().strip()
 

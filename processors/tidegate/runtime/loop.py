@@ -12,6 +12,7 @@ starts its jobs. The rules that hold throughout:
 
 import logging
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -19,20 +20,20 @@ from contextlib import ExitStack
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from tidegate._support.backoff import backoff_seconds
-from tidegate.core.migration.gateway import ages_a_total
-from tidegate.core.stage import Stage, Timer, UnavailableError
+from tidegate.core.stage import Stage, UnavailableError
 from tidegate.core.timers import UPSTREAM
 from tidegate.events.codec import Codec
 from tidegate.kafka.cluster import ClusterError
-from tidegate.runtime.batch import MOST_INPUTS, MOST_TIMERS, Batch
+from tidegate.runtime.batch import MOST_INPUTS, Batch
 from tidegate.runtime.changelog import moment_of
 from tidegate.runtime.clock import UntrustedClockError
 from tidegate.runtime.commit import Commit
+from tidegate.runtime.disk import is_damage, naming_disk_faults
+from tidegate.runtime.filler import Filler
 from tidegate.runtime.jobs import Jobs, Runner
 from tidegate.runtime.membership import Assignment
 from tidegate.runtime.observer import NoObserver, Observer, Phase
 from tidegate.runtime.records import Records
-from tidegate.runtime.set_back import is_ahead, set_back
 from tidegate.runtime.tasks import HeldTask
 from tidegate.runtime.worker import Worker
 from tidegate.settings import Settings
@@ -43,9 +44,6 @@ log = logging.getLogger("tidegate.kafka")
 
 _IDLE_POLL = 0.2
 _JOB_POLL = 0.002
-# How long input may keep reports and timers waiting.
-_INPUT_SECONDS = 0.2
-_INPUT_SECONDS_BESIDE_JOBS = 0.03
 _SAMPLE_SECONDS = 1
 _CATCH_UP_SECONDS = 5
 # For a stage whose positions another's watermark waits for.
@@ -105,7 +103,7 @@ class CommitLoop:
         self._stop_by = self._stop_by or time.monotonic() + drain
 
     def run(self) -> None:
-        with ExitStack() as exits:
+        with naming_disk_faults(self.settings.state_dir), ExitStack() as exits:
             exits.callback(self._enter, "stopped")
             self.worker = worker = Worker(self.settings, self.stage.name, exits)
             self.jobs = Jobs(self._runner)
@@ -122,6 +120,10 @@ class CommitLoop:
             self._turn()
         except UntrustedClockError as error:
             self._stand_down(error)
+        except Exception as error:
+            if not is_damage(error):
+                raise
+            self._discard_state(error)
 
     def _turn(self) -> None:
         worker = self.worker
@@ -190,16 +192,17 @@ class CommitLoop:
         """Reports and timers come first, so that no backlog of input can starve them."""
         stage = self._draining_stage if self._stop_by else self.stage
         batch = Batch(stage, self._records.encode, self.worker.clock.now)
+        filler = Filler(batch, self.worker, self.tasks, self.jobs)
         try:
             while self._unadopted:
-                self._adopt(batch, self._unadopted[0])
+                filler.adopt(self._unadopted[0], self.settings.kafka.clock_tolerance)
                 self._unadopted.pop(0)
-            self._take_reports(batch)
+            filler.take_reports()
             if self._stop_by is None:
                 if not self._has_urgent_backlog():
-                    self._take_timers(batch)
-                if not self._has_stale_totals():
-                    self._take_input(batch)
+                    filler.take_timers()
+                if not filler.has_stale_totals:
+                    filler.take_input(self._unread, self._records)
         except UnavailableError as error:
             self._back_off(str(error))
             self._enter("waiting")
@@ -240,6 +243,16 @@ class CommitLoop:
         self._back_off(f"Restoring the tasks after a failure: {error.str()}")
         self.tasks, self.restored_for = {}, None
 
+    def _discard_state(self, damage: Exception) -> None:
+        """Kafka has all the state, so a damaged copy costs only the time to read it again."""
+        self.tasks, self.restored_for, self._unadopted = {}, None, []
+        self.worker.transactions.discard()
+        self._back_off(f"Discarding the local state, and restoring it from Kafka: {damage}")
+        # An iterator in one of these frames would keep the database locked.
+        traceback.clear_frames(damage.__traceback__)
+        if self.worker.store:
+            self.worker.store.discard()
+
     def _stand_down(self, error: UntrustedClockError) -> None:
         """Drop what is uncommitted. A worker whose clock is known to be wrong leaves the group."""
         self.tasks, self.restored_for = {}, None
@@ -248,62 +261,6 @@ class CommitLoop:
             self.worker.membership.leave()
         self._enter("wrong_clock" if error.is_wrong else "joining")
         self.poll(_IDLE_POLL / 4)
-
-    def _adopt(self, batch: Batch, task: HeldTask) -> None:
-        if is_ahead(task, batch.began_at, self.settings.kafka.clock_tolerance):
-            batch.add(task, set_back(task, batch.began_at))
-        if self.stage.name == "gateway":
-            task.state.mark_real_time(batch.began_at, ages_a_total)
-        batch.take(task, None)
-
-    def _take_reports(self, batch: Batch) -> None:
-        for number, report in self.jobs.collect(self.tasks):
-            if batch.is_full:
-                return
-            batch.take(self.tasks[number], report)
-            batch.reports += 1
-
-    def _take_timers(self, batch: Batch) -> None:
-        share = max(1, MOST_TIMERS // max(1, len(self.tasks)))
-        self.worker.watermarks.advance(self.tasks.values())
-        for task in self.tasks.values():
-            for key in task.state.due(task.tick(batch.began_at), task.watermark, share):
-                # A key that this batch has changed may have another timer by now.
-                if not (batch.is_full or task.state.is_written(key)):
-                    batch.take(task, Timer(key))
-
-    def _take_input(self, batch: Batch) -> None:
-        unread, bare = self._unread, self.worker.topics.bare
-        beside_jobs = self.jobs.running or batch.jobs
-        until = time.monotonic() + (_INPUT_SECONDS_BESIDE_JOBS if beside_jobs else _INPUT_SECONDS)
-        while unread and not batch.is_full and time.monotonic() < until:
-            message = unread.popleft()
-            if error := message.error():
-                self._take_notice(message, error)
-                continue
-            topic, task = bare(message.topic() or ""), self.tasks[message.partition() or 0]
-            offset = message.offset() or 0
-            try:
-                batch.take(task, self._records.read(topic, message))
-            except Exception as fault:
-                fault.add_note(f"At offset {offset} of partition {task.number} of {topic}.")
-                raise
-            task.positions[topic] = offset + 1
-
-    def _take_notice(self, message: Message, error: KafkaError) -> None:
-        if error.code() == KafkaError._PARTITION_EOF:
-            topic = self.worker.topics.bare(message.topic() or "")
-            task, end = self.tasks[message.partition() or 0], message.offset() or 0
-            if end != task.positions[topic]:
-                task.positions[topic], task.moved = end, True
-            if topic == "commands":
-                # A user's producer can leave a transaction open there for a quarter of an hour.
-                task.urgent_end = 0
-        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            # Taking the tasks again compares each position with its topic, and says what was lost.
-            raise KafkaException(error)
-        else:
-            self.worker.membership.note(error)
 
     def _carry_on(self) -> None:
         """After a turn that met no trouble, let input flow, or stop it for a drain."""
@@ -331,11 +288,6 @@ class CommitLoop:
         elif self._committed_at > self._retry_at:
             self._failures = 0
             self._enter("running")
-
-    def _has_stale_totals(self) -> bool:
-        """The gateway's real-time timers take old calls off its totals, so none may be overdue."""
-        overdue = (task.state.has_overdue_real_time for task in self.tasks.values())
-        return self.stage.name == "gateway" and any(overdue)
 
     def _has_urgent_backlog(self) -> bool:
         return any(task.has_urgent_backlog for task in self.tasks.values())

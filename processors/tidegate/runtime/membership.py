@@ -53,7 +53,6 @@ class Membership:
             # A changed partition count is noticed this soon, and brings on a rebalance.
             "topic.metadata.refresh.interval.ms": session,
             "metadata.max.age.ms": 900_000,
-            "auto.offset.reset": "error" if topics.changelog(stage) else "earliest",
         }
         self._properties = cluster.connection.confluent() | properties
         self._patience = _SESSIONS_TO_JOIN * kafka.session_timeout.total_seconds()

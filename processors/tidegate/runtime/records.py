@@ -1,5 +1,6 @@
 """Kafka's messages as a stage's events, and a step's records as Kafka's messages."""
 
+import logging
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ from tidegate.events.requests import Source
 from tidegate.kafka.catalogue import Topics
 from tidegate.kafka.reader import read_headers
 from tidegate.runtime.changelog import EPOCH
+from tidegate.runtime.tasks import Input
+
+log = logging.getLogger("tidegate.kafka")
 
 
 class Unreadable(NamedTuple):
@@ -71,6 +75,23 @@ class Records:
             return Encoded(self._outputs[topic], None, key, partition, headers)
         value, needed = self._codec.encode(event, topic)
         return Encoded(self._outputs[topic], value, key, partition, {**headers, **needed})
+
+
+def deleted_unread(lost: Input, partition: int, now: datetime) -> Unreadable:
+    """Stands for the records that Kafka deleted between a position and the start of its topic."""
+    offset = lost.committed or 0
+    span = f"Offsets {offset} to {lost.first - 1} of partition {partition} of {lost.topic}"
+    message = (
+        f"{span} were deleted unread, and get no answer."
+        if lost.committed is not None
+        else f"{span} were deleted, and Kafka has no position of intake there. Those that it "
+        "had not read get no answer."
+    )
+    log.warning("%s", message)
+    source = Source(topic=lost.topic, partition=partition, offset=offset, at=now)
+    return Unreadable(
+        Received(source, None, None, {}), Reason(code="deleted_unread", message=message)
+    )
 
 
 def to_dead_letter(step: Step, unreadable: Unreadable) -> Step:

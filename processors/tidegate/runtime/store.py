@@ -39,6 +39,7 @@ from tidegate.runtime.changelog import (
     pack,
     time_of,
 )
+from tidegate.runtime.disk import is_damage, is_disk_fault
 from tidegate.runtime.timer_index import INDEXES, TimerIndex, between
 
 log = logging.getLogger("tidegate.kafka")
@@ -61,15 +62,31 @@ class Store:
     def __init__(self, path: Path) -> None:
         self._loads: Any = WriteOptions()  # Its stubs mistake the properties for methods.
         self._loads.memtable_insert_hint_per_batch = True
+        self._path = path
         try:
             self.db: Any = Rdict(str(path), _options())
         except Exception as error:  # rocksdict has no error type of its own
+            if is_disk_fault(error):
+                raise
             log.warning("Discarding %s, which cannot be opened: %s", path, error)
-            shutil.rmtree(path, ignore_errors=True)
-            self.db = Rdict(str(path), _options())
+            self._start_empty()
 
     def close(self) -> None:
-        self.db.close()
+        try:
+            self.db.close()
+        except Exception as error:
+            # Closing flushes, which a damaged database refuses. The next start discards it.
+            if not is_damage(error):
+                raise
+
+    def discard(self) -> None:
+        """Drop every task's copy. No `TaskState` made before may be used again."""
+        self.close()
+        self._start_empty()
+
+    def _start_empty(self) -> None:
+        shutil.rmtree(self._path, ignore_errors=True)
+        self.db = Rdict(str(self._path), _options())
 
     def checkpoint(self, number: int) -> Checkpoint | None:
         saved = self.db.get(_prefix(number) + b"c")

@@ -36,15 +36,20 @@ def supervise(
     """Run each stage's command, with its status file as a last argument, until a signal comes.
 
     If a stage ends, the others are drained, and its cause is raised. A second signal cuts the
-    drain short.
+    drain short. If this process is killed, the stages still drain.
     """
     signals: list[None] = []
     with ExitStack() as stack:
         stack.enter_context(on_stop_signals(lambda: signals.append(None)))
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tidegate-run-")))
+        try:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tidegate-run-")))
+        except OSError as error:
+            raise TidegateError(
+                f"Cannot make a temporary folder: {error.strerror}. Make room, or set TMPDIR."
+            ) from None
         children = []
         for name, command in commands.items():
-            children.append(Child(name, [*command, folder / name]))
+            children.append(Child(name, [*command, folder / name], drain=grace))
             stack.callback(children[-1].kill)
 
         announced, ended = False, None

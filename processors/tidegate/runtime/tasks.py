@@ -1,7 +1,7 @@
 """A task in a worker's hands, and where in its inputs it goes on from."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class HeldTask:
     """`positions` has the next offset of each input. `moved`: they are ahead of the last commit.
 
     `urgent_end` is where the stage's urgent input ended when the task was taken. `survey` is the
-    one that will give the next `watermark`.
+    one that will give the next `watermark`. `lost` has the inputs that start past their position.
     """
 
     state: TaskState
@@ -36,6 +36,7 @@ class HeldTask:
     urgent_end: int = 0
     watermark: datetime = EPOCH
     survey: Survey | None = None
+    lost: "list[Input]" = field(default_factory=list)
 
     @property
     def urgent_input(self) -> str:
@@ -75,15 +76,13 @@ class Input:
 
 
 def resume_stateless(state: TaskState, inputs: list[Input]) -> HeldTask:
-    for each in inputs:
-        if each.committed is not None and each.committed < each.first:
-            log.warning(
-                "Offsets %d to %d of partition %d of %s were deleted unread, and get no answer.",
-                *(each.committed, each.first - 1, state.task.number, each.topic),
-            )
-    return HeldTask(
-        state, {i.topic: i.first if i.committed is None else i.committed for i in inputs}
-    )
+    """Go on from the group's offsets. One past the end belongs to a topic that was replaced."""
+    positions = {
+        each.topic: each.first if (each.committed or 0) > each.end else each.committed or 0
+        for each in inputs
+    }
+    lost = [each for each in inputs if positions[each.topic] < each.first]
+    return HeldTask(state, positions, lost=lost)
 
 
 def resume(state: TaskState, inputs: list[Input], topics: Topics, skip_lost: bool) -> HeldTask:

@@ -89,4 +89,10 @@ def between(db: Any, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
     if db is not None:
         bounds = ReadOptions()
         bounds.set_iterate_upper_bound(end)
-        yield from db.items(from_key=start, read_opt=bounds)
+        cursor = db.iter(bounds)
+        cursor.seek(start)
+        while cursor.valid():
+            yield cursor.key(), cursor.value()
+            cursor.next()
+        # A cursor that meets a damaged block just ends, as if there were no more keys.
+        cursor.status()
