@@ -21,6 +21,7 @@ from tidegate.core.stage import Timer
 from tidegate.events.admitted import AdmittedRequest
 from tidegate.events.calls import Effect, Report, ToolCall
 from tidegate.runtime.commit import Commit
+from tidegate.runtime.filler import Filler
 from tidegate.runtime.loop import CommitLoop
 from tidegate.runtime.supervisor import on_stop_signals
 from tidegate.runtime.transactions import EndWatch
@@ -151,7 +152,15 @@ class _Unremembered:
         return None if hidden else self._state.get(key)
 
 
+class WaitingFiller(Filler):
+    def take_input(self, unread, records):
+        # A busy worker always has input, so for such a trap the input comes a turn later.
+        if not (self._batch.records and line.awaits("timers or reports")):
+            super().take_input(unread, records)
+
+
 class TrappedLoop(CommitLoop):
+    filler_type = WaitingFiller
     commit_type = TrappedCommit
     _told = None
 
@@ -178,11 +187,6 @@ class TrappedLoop(CommitLoop):
         super().start_jobs(batch)
         if batch.jobs:
             line.reach("calling", batch, lambda: time.sleep(0.003))
-
-    def _take_input(self, batch):
-        # A busy worker always has input, so for such a trap the input comes a turn later.
-        if not (batch.records and line.awaits("timers or reports")):
-            super()._take_input(batch)
 
     def _rig(self, worker):
         self._told = {}

@@ -15,6 +15,7 @@ from tidegate.events.calls import Recall
 from tidegate.events.codec import Codec
 from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.connection import Connection
+from tidegate.runtime.filler import Filler
 from tidegate.runtime.loop import CommitLoop
 from tidegate.runtime.watermark import Watermarks
 
@@ -47,9 +48,13 @@ def in_transaction(bench, topic, value, headers=None):
     return producer
 
 
+class NoTimers(Filler):
+    def take_timers(self): ...
+
+
 def test_a_backlog_is_read_before_the_timers_that_fell_due_in_an_outage(bench):
     class Timeless(CommitLoop):
-        def _take_timers(self, batch): ...
+        filler_type = NoTimers
 
     worker = bench.run(loop=Timeless)
     bench.order("remind answered 1", "remind unanswered 1", "retry again 1")
@@ -128,7 +133,7 @@ def test_the_gateway_fires_all_overdue_real_time_timers_before_its_backlog(bench
             return step
 
     # One timer a turn, and then what input there is.
-    monkeypatch.setattr("tidegate.runtime.loop.MOST_TIMERS", 1)
+    monkeypatch.setattr("tidegate.runtime.filler.MOST_TIMERS", 1)
     monkeypatch.setattr("tidegate.runtime.loop.MOST_INPUTS", 29)
     bench.order(*(f"retry t{n} 0" for n in range(30)), "count a", topic="tool-calls")
     diary = bench.run(Gateway()).diary
