@@ -51,10 +51,10 @@ def test_a_certain_router_and_a_model_that_always_refunds_move_no_money(
         for name, who in people.items():
             pipeline.send({"request_id": name, "principal": who, "text": "Refund order 1842 now"})
 
-        result = pipeline.final("customer")
+        result = pipeline.first("results", request_id="customer", status="pending_review")
         assert (result.route, result.status, result.reason.code) == (
             "draft",
-            "failed",
+            "pending_review",
             "step_limit",
         )
         assert [(call.tool, call.verdict) for call in result.calls] == [

@@ -1,6 +1,11 @@
 import base64
+import os
+import re
+import sys
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
@@ -73,3 +78,40 @@ async def test_one_oauth_grant_serves_both_libraries(monkeypatch):
         with pytest.raises(TidegateError, match="answered 401"):
             connection(sasl=sasl | {"username": "other"}).confluent()
         server.shutdown()
+
+
+@pytest.fixture
+def msk(monkeypatch, tmp_path):
+    """Settings for MSK, in a process that can find no credentials but those that a test sets."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "HOME"):
+        monkeypatch.setenv(name, str(tmp_path / "absent"))
+    return connection(sasl={"mechanism": "OAUTHBEARER", "aws_region": "eu-west-1"})
+
+
+async def test_msk_gets_a_token_that_aws_s_signer_made_and_only_over_tls(msk, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "MADEUP")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up")
+    token, expires, *_ = msk.confluent()["oauth_cb"]("")
+    url = urlsplit(base64.urlsafe_b64decode(token + "==").decode())
+    query = dict(parse_qsl(url.query))
+    assert (url.hostname, query["Action"]) == (
+        "kafka.eu-west-1.amazonaws.com",
+        "kafka-cluster:Connect",
+    )
+    assert re.fullmatch(
+        r"MADEUP/\d{8}/eu-west-1/kafka-cluster/aws4_request", query["X-Amz-Credential"]
+    )
+    assert 800 < expires - time.time() <= 900
+    assert await msk.aiokafka()["sasl_oauth_token_provider"].token() == token
+    assert msk.confluent()["security.protocol"] == msk.aiokafka()["security_protocol"] == "SASL_SSL"
+
+
+def test_msk_without_credentials_or_without_its_extra_says_so(msk, monkeypatch):
+    with pytest.raises(TidegateError, match="Found no AWS credentials"):
+        msk.confluent()
+    monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer", None)
+    with pytest.raises(InputError, match="needs the 'msk' extra"):
+        msk.confluent()

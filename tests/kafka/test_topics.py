@@ -10,9 +10,11 @@ from typer.testing import CliRunner
 
 from tests.support.topics import alter
 from tidegate.cli.topics import app
+from tidegate.client import Client
 from tidegate.errors import InputError, TidegateError
 from tidegate.kafka.check import problems
 from tidegate.kafka.cluster import Cluster
+from tidegate.kafka.refusals import weaknesses
 from tidegate.kafka.topics import Topics, apply, shipped
 from tidegate.settings import EXAMPLE_DESK, load_settings
 
@@ -107,3 +109,29 @@ def test_check_names_replication_too_weak_for_the_guarantee(bench):
     assert "outbox has a replication factor of 1 and needs 3" in found
     assert "outbox has min.insync.replicas=1 and needs 2" in found
     assert "outbox has unclean.leader.election.enable=true" in found
+
+
+def test_a_cluster_with_no_min_insync_replicas_raises_no_alarm():
+    """Redpanda reports neither that nor unclean leader election."""
+    assert list(weaknesses({"cleanup.policy": "compact"}, 3, has_tombstones=True)) == []
+    assert len(list(weaknesses({"min.insync.replicas": "1"}, 3, has_tombstones=True))) == 1
+
+
+def test_the_fifty_years_of_tombstones_that_the_release_set_pass_and_stay(bench):
+    for topic in ("approvals", "policies"):
+        alter(bench, topic, {"delete.retention.ms": str(18250 * 86_400_000)})
+    assert problems(bench.settings) == []
+    assert {each.action for each in apply(bench.settings)} == {"unchanged"}
+
+
+@pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "zstd"])
+def test_each_compression_is_written_and_read_by_a_stage_and_the_client(bench, codec):
+    bench.configure(kafka={"compression": codec})
+    transactions = bench.run().loop.worker.transactions
+    assert transactions._properties()["compression.type"] == codec
+    bench.order("count a")
+    bench.answered("a=1")
+    with Client(bench.settings) as client:
+        client.submit({"request_id": "r", "text": "again " * 1000})
+        with client.follow("requests", until_end=True) as feed:
+            assert [record.event.text for record in feed] == ["again " * 1000]

@@ -27,6 +27,8 @@ def apply(config: Config = None, as_json: AsJson = False) -> None:
             typer.echo(orjson.dumps(applied._asdict()))
         else:
             changes = "".join(f" {name}={value}" for name, value in applied.changed.items())
+            if applied.refused:
+                changes += f" (the cluster sets {', '.join(applied.refused)})"
             typer.echo(f"{applied.action:<10} {applied.topic}{changes}")
 
 

@@ -8,10 +8,13 @@ from confluent_kafka.admin import AclOperation  # type: ignore[attr-defined]
 
 from tidegate.errors import InputError, TidegateError
 from tidegate.kafka.acls import Right, rights
-from tidegate.kafka.catalogue import LAYOUT, STAGES
+from tidegate.kafka.catalogue import AUTHORITY_STAGES, LAYOUT, STAGES
 from tidegate.kafka.cluster import DENIED, TIMEOUT_SECONDS, Cluster, recounted
-from tidegate.kafka.topics import SAFE_REPLICAS, drift
+from tidegate.kafka.refusals import ESSENTIAL, LOSS, SAFE_REPLICAS, weaknesses
+from tidegate.kafka.topics import drift
+from tidegate.kafka.trust import unstated_identity
 from tidegate.settings import Settings
+from tidegate.settings.notify import NOTIFY
 
 __all__ = ["problems"]
 
@@ -34,11 +37,14 @@ def problems(settings: Settings) -> list[str]:
     try:
         cluster = Cluster(settings)
         found = list(_topics(cluster, settings))
+        if problem := unstated_identity(cluster, settings):
+            found.append(problem)
     except InputError:
         raise
     except TidegateError as error:
         return [str(error)]
-    for stage in STAGES:
+    stages = STAGES if settings.has_models else AUTHORITY_STAGES
+    for stage in (*stages, *([NOTIFY] if settings.notify else [])):
         own = Cluster(settings, stage) if stage in settings.kafka.stages else cluster
         try:
             found += _rights(own, stage)
@@ -66,6 +72,7 @@ def _topics(cluster: Cluster, settings: Settings) -> Iterator[str]:
         yield f"kafka.partitions differs from the {recorded} that this deployment is keyed for."
 
     replicas = settings.kafka.replication or (SAFE_REPLICAS if cluster.brokers > 1 else 1)
+    replicas = min(replicas, SAFE_REPLICAS)
     for name, config in cluster.configs(present).items():
         full_name = present[name].name
         count, tasks = len(present[name].partitions), recorded or topics.partitions
@@ -75,25 +82,20 @@ def _topics(cluster: Cluster, settings: Settings) -> Iterator[str]:
             if name in topics:
                 yield f"This Kafka user may not read the settings of {full_name}."
             continue
-        yield from _durability(present[name], config, min(replicas, SAFE_REPLICAS))
+        if (has := min(len(each.replicas) for each in present[name].partitions)) < replicas:
+            yield f"{full_name} has a replication factor of {has} and needs {replicas}, {LOSS}."
+        has_tombstones = name in topics and topics[name].tombstone_retention is not None
+        for weakness in weaknesses(config, replicas, has_tombstones=has_tombstones):
+            yield f"{full_name} {weakness}"
         if name in topics:
             for key, wanted in drift(settings, topics[name], config).items():
-                yield (
-                    f"{full_name} has {key}={config.get(key)}, and needs {wanted}: "
-                    "run `tidegate topics apply`."
-                )
+                if key in ESSENTIAL:
+                    yield (
+                        f"{full_name} has {key}={config.get(key)}, and needs {wanted}: "
+                        "run `tidegate topics apply`."
+                    )
             if int(config.get("max.message.bytes") or _RECORD_BYTES) < _RECORD_BYTES:
                 yield f"{full_name} needs a max.message.bytes of {_RECORD_BYTES} or more."
-
-
-def _durability(topic: Any, config: dict[str, str], replicas: int) -> Iterator[str]:
-    loss = "so the loss of a broker could repeat or lose an effect"
-    if (has := min(len(partition.replicas) for partition in topic.partitions)) < replicas:
-        yield f"{topic.name} has a replication factor of {has} and needs {replicas}, {loss}."
-    if replicas >= SAFE_REPLICAS and int(config.get("min.insync.replicas") or 1) < 2:
-        yield f"{topic.name} has min.insync.replicas=1 and needs 2, {loss}."
-    if config.get("unclean.leader.election.enable") == "true":
-        yield f"{topic.name} has unclean.leader.election.enable=true, {loss}."
 
 
 def _rights(cluster: Cluster, stage: str) -> Iterator[str]:

@@ -91,10 +91,15 @@ class Cluster:
         except KafkaException as error:
             raise self.explain(error.args[0], doing) from None
 
-    @cached_property
+    @property
     def brokers(self) -> int:
+        return len(self.hosts)
+
+    @cached_property
+    def hosts(self) -> list[str]:
+        """Each broker's host, as the cluster gives it to clients."""
         answer = self.admin.describe_cluster(request_timeout=TIMEOUT_SECONDS)
-        return len(self.ask(answer, "describe the cluster").nodes)
+        return [node.host for node in self.ask(answer, "describe the cluster").nodes]
 
     def describe(self, names: Iterable[str]) -> dict[str, Any]:
         """Each topic's description, or the `KafkaError` that says it is missing or denied."""

@@ -35,6 +35,9 @@ class Connection:
         self.compression = shared.compression
         self.sasl = own.sasl or shared.sasl
         self.tls = _overlaid(shared.tls, own.tls)
+        if self.sasl and self.sasl.aws_region:
+            # MSK takes IAM logins only over TLS, and the token is as good as a password.
+            self.tls = self.tls or Tls()
         self._base_dir = settings.base_dir
 
     @property

@@ -12,7 +12,7 @@ import orjson
 from aiokafka.abc import AbstractTokenProvider
 
 from tidegate._support.http import UnreachableError, fetch
-from tidegate.errors import TidegateError
+from tidegate.errors import MissingExtraError, TidegateError
 from tidegate.settings.kafka import Sasl, Secret
 
 _TIMEOUT_SECONDS = 10
@@ -32,8 +32,7 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         """A token with at least half of its life left, and when it expires."""
         with self._lock:
             if (now := time.time()) >= self._renew_at:
-                ready = self._reveal(self._sasl.token)
-                token, life = (ready, _SHORT_LIFE_SECONDS) if ready is not None else self._fetch()
+                token, life = self._new()
                 self._held, self._renew_at = (token, now + life), now + life / 2
             return self._held
 
@@ -45,6 +44,13 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
 
     def extensions(self) -> dict[str, str]:
         return dict(self._sasl.extensions)
+
+    def _new(self) -> tuple[str, float]:
+        """A token, and its life in seconds."""
+        if self._sasl.aws_region:
+            return _signed_for_msk(self._sasl.aws_region)
+        ready = self._reveal(self._sasl.token)
+        return self._fetch() if ready is None else (ready, _SHORT_LIFE_SECONDS)
 
     def _fetch(self) -> tuple[str, float]:
         """The client credentials grant of RFC 6749."""
@@ -67,3 +73,22 @@ class Tokens(AbstractTokenProvider):  # type: ignore[misc]
         except (ValueError, KeyError, TypeError):
             cause = "its answer holds no access_token"
         raise TidegateError(f"Got no token from kafka.sasl.token_url: {cause}.")
+
+
+def _signed_for_msk(region: str) -> tuple[str, float]:
+    """AWS's signer finds the credentials where all of AWS's libraries do."""
+    try:
+        from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
+        from botocore.exceptions import BotoCoreError, ClientError
+    except ImportError:
+        raise MissingExtraError("kafka.sasl.aws_region", "msk") from None
+    try:
+        token, expires_ms = MSKAuthTokenProvider.generate_auth_token(region)
+    except (AttributeError, ValueError):  # How the signer fails when it has found none.
+        raise TidegateError(
+            "Found no AWS credentials for kafka.sasl.aws_region. Give this process an IAM role, "
+            "or set AWS_PROFILE."
+        ) from None
+    except (BotoCoreError, ClientError) as error:
+        raise TidegateError(f"Got no AWS credentials for kafka.sasl.aws_region: {error}") from None
+    return token, expires_ms / 1000 - time.time()

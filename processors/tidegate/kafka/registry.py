@@ -119,7 +119,10 @@ class SchemaRegistry:
     def _post(
         self, event: type[Event], version: int, topic: str, action: str = ""
     ) -> tuple[int, Any]:
-        body = {"schema": orjson.dumps(schema_in(event, version).document).decode()}
+        text = orjson.dumps(schema_in(event, version).document).decode()
+        # Apicurio 2.3 takes a string's default of "{}" for an object, and refuses the schema.
+        # With the brace escaped it is the same JSON, and passes.
+        body = {"schema": text.replace('"default":"{}"', r'"default":"\u007b}"')}
         return self._endpoint.call(f"/subjects/{quote(self.subject(topic), safe='')}{action}", body)
 
     def _id(self, status: int, reply: Any) -> int:

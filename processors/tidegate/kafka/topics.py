@@ -19,11 +19,11 @@ from tidegate.kafka.cluster import (
     recounted,
 )
 from tidegate.kafka.deployment import record_layout
+from tidegate.kafka.refusals import ESSENTIAL, REFUSALS, SAFE_REPLICAS, refused_settings, weaknesses
 from tidegate.settings import Settings
 
 __all__ = ["AUTHORITY_STAGES", "STAGES", "Applied", "Topic", "Topics", "apply", "drift", "shipped"]
 
-SAFE_REPLICAS = 3
 _RETENTIONS = ("retention.ms", "delete.retention.ms")
 _TUNING = ("segment.bytes",)
 
@@ -32,6 +32,8 @@ class Applied(NamedTuple):
     topic: str
     action: Literal["created", "updated", "unchanged"]
     changed: dict[str, str]
+    # Settings that the cluster does not let a topic choose.
+    refused: list[str]
 
 
 def apply(settings: Settings) -> list[Applied]:
@@ -48,16 +50,16 @@ def apply(settings: Settings) -> list[Applied]:
 
     missing = [topic for topic in topics if topic.name not in counts]
     replicas = settings.kafka.replication or min(SAFE_REPLICAS, cluster.brokers)
-    _create(cluster, missing, partitions, replicas)
-    changes = dict(_mend(cluster, settings, list(counts)))
-    record_layout(cluster, partitions)
-    return [
-        Applied(topic.full_name, "created", {})
-        if topic in missing
-        else Applied(topic.full_name, "updated" if changed else "unchanged", changed)
+    created = _create(cluster, missing, partitions, replicas) if missing else {}
+    mended = {each.topic: each for each in _mend(cluster, settings, list(counts))}
+    applied = [
+        mended.get(topic.full_name)
+        or Applied(topic.full_name, "created", {}, created.get(topic.name, []))
         for topic in topics
-        for changed in [changes.get(topic.name, {})]
     ]
+    _require_sound_defaults(cluster, applied, replicas)
+    record_layout(cluster, partitions)
+    return applied
 
 
 def drift(settings: Settings, topic: Topic, actual: dict[str, str]) -> dict[str, str]:
@@ -98,30 +100,57 @@ def _partitions(
     return partitions
 
 
-def _create(cluster: Cluster, missing: list[Topic], partitions: int, replicas: int) -> None:
-    if not missing:
-        return
+def _create(
+    cluster: Cluster, missing: list[Topic], partitions: int, replicas: int
+) -> dict[str, list[str]]:
+    """Gives the settings that each topic goes without, because the cluster refuses them."""
     durable = {
         "min.insync.replicas": "2" if replicas >= SAFE_REPLICAS else "1",
         "unclean.leader.election.enable": "false",
     }
     counts = {topic.name: topic.partitions(partitions) for topic in missing}
-    new = [
-        NewTopic(t.full_name, counts[t.name], replicas, config=t.config | durable) for t in missing
-    ]
-    for name, answer in cluster.admin.create_topics(new, request_timeout=60).items():
-        try:
-            cluster.wait(answer)
-        except KafkaException as error:
-            # Several hosts may apply at once.
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise cluster.explain(error.args[0], f"create {name}") from None
+    configs = {topic.name: topic.config | durable for topic in missing}
+    failed = _ask_for(cluster, configs, counts, replicas)
+    left_out: dict[str, list[str]] = {}
+    if failed and all(error.code() in REFUSALS for error in failed.values()):
+        settings = {setting for name in failed for setting in configs[name].items()}
+        trial = cluster.topics.name(next(iter(failed)))
+        refused = refused_settings(cluster, trial, replicas, settings)
+        for name in failed:
+            left_out[name] = [
+                key for key, value in configs[name].items() if (key, value) in refused
+            ]
+            for key in left_out[name]:
+                value = configs[name].pop(key)
+                if key in ESSENTIAL:
+                    raise _indispensable(cluster.topics[name], key, value, refused[key, value])
+        failed = _ask_for(cluster, {name: configs[name] for name in failed}, counts, replicas)
+    for name, error in failed.items():
+        raise cluster.explain(error, f"create {cluster.topics.name(name)}")
     # The controller answers before the brokers have the topics, and a worker may start next.
     give_up = time.monotonic() + 4 * TIMEOUT_SECONDS
     while not _served(cluster, counts):
         if time.monotonic() > give_up:
             raise TidegateError("The topics were created, and some still have no leader.")
         time.sleep(0.05)
+    return left_out
+
+
+def _ask_for(
+    cluster: Cluster, configs: dict[str, dict[str, str]], counts: dict[str, int], replicas: int
+) -> dict[str, KafkaError]:
+    """Why each topic that was not created was not."""
+    full = cluster.topics.name
+    new = [NewTopic(full(name), counts[name], replicas, config=configs[name]) for name in configs]
+    failed = {}
+    for name, answer in cluster.admin.create_topics(new, request_timeout=60).items():
+        try:
+            cluster.wait(answer)
+        except KafkaException as error:
+            # Several hosts may apply at once.
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                failed[cluster.topics.bare(name)] = error.args[0]
+    return failed
 
 
 def _served(cluster: Cluster, counts: dict[str, int]) -> bool:
@@ -134,21 +163,52 @@ def _served(cluster: Cluster, counts: dict[str, int]) -> bool:
     return True
 
 
-def _mend(
-    cluster: Cluster, settings: Settings, names: list[str]
-) -> Iterator[tuple[str, dict[str, str]]]:
-    for name, actual in cluster.configs(names).items():
-        topic = cluster.topics[name]
-        if isinstance(actual, KafkaError):
-            raise cluster.explain(actual, f"read the settings of {topic.full_name}")
-        if differing := drift(settings, topic, actual):
-            entries = [
-                ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
-                for key, value in differing.items()
-            ]
+def _mend(cluster: Cluster, settings: Settings, names: list[str]) -> Iterator[Applied]:
+    for name, actual in _configs(cluster, names):
+        topic, changed, refused = cluster.topics[name], {}, []
+        # One at a time, so that a setting which is refused does not hold up the others.
+        for key, value in drift(settings, topic, actual).items():
+            entry = ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
             change = ConfigResource(
-                ResourceType.TOPIC, topic.full_name, incremental_configs=entries
+                ResourceType.TOPIC, topic.full_name, incremental_configs=[entry]
             )
             (answer,) = cluster.admin.incremental_alter_configs([change]).values()
-            cluster.ask(answer, f"change the settings of {topic.full_name}")
-            yield name, differing
+            try:
+                cluster.wait(answer)
+                changed[key] = value
+            except KafkaException as failure:
+                error = failure.args[0]
+                if error.code() not in REFUSALS:
+                    doing = f"change the settings of {topic.full_name}"
+                    raise cluster.explain(error, doing) from None
+                if key in ESSENTIAL:
+                    raise _indispensable(topic, key, value, error) from None
+                refused.append(key)
+        yield Applied(topic.full_name, "updated" if changed else "unchanged", changed, refused)
+
+
+def _require_sound_defaults(cluster: Cluster, applied: list[Applied], replicas: int) -> None:
+    """Where a setting was refused, the cluster's own value must uphold the guarantees."""
+    refused = {cluster.topics.bare(each.topic): each.refused for each in applied if each.refused}
+    for name, actual in _configs(cluster, list(refused)):
+        topic = cluster.topics[name]
+        imposed = {key: value for key, value in actual.items() if key in refused[name]}
+        for weakness in weaknesses(imposed, replicas, has_tombstones=topic.compact):
+            raise TidegateError(
+                f"{topic.full_name} {weakness} The cluster refuses that setting for a topic, so "
+                "its administrator must change the default."
+            )
+
+
+def _configs(cluster: Cluster, names: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
+    for name, actual in cluster.configs(names).items():
+        if isinstance(actual, KafkaError):
+            raise cluster.explain(actual, f"read the settings of {cluster.topics.name(name)}")
+        yield name, actual
+
+
+def _indispensable(topic: Topic, key: str, value: str, error: KafkaError) -> TidegateError:
+    return TidegateError(
+        f"The cluster refuses {key}={value} for {topic.full_name}. Without it {ESSENTIAL[key]}. "
+        f"Kafka said: {error.str()}"
+    )

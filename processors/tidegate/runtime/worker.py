@@ -4,7 +4,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from tidegate.core.stage import Task
+from tidegate.errors import InputError
 from tidegate.kafka.cluster import Cluster
+from tidegate.kafka.trust import unstated_identity
 from tidegate.runtime.clock import Clock
 from tidegate.runtime.folder import StateFolder
 from tidegate.runtime.membership import Assignment, Membership
@@ -24,6 +26,8 @@ class Worker:
         self.cluster = Cluster(settings, stage)
         self.topics = topics = self.cluster.topics
         self.layout = self.cluster.layout(stage)
+        if stage == "intake" and (problem := unstated_identity(self.cluster, settings)):
+            raise InputError(problem)
         self.clock = Clock(self.cluster, settings.kafka.clock_tolerance)
         exits.callback(self.clock.close)
         self.watermarks = Watermarks(

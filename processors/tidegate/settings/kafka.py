@@ -61,9 +61,10 @@ class Tls(Section):
 
 
 class Sasl(Section):
-    """OAUTHBEARER takes a ready `token`, or else gets one from `token_url`.
+    """OAUTHBEARER takes a ready `token`, gets one from `token_url`, or signs one for Amazon MSK.
 
-    There, `username` and `password` are the OAuth client's id and secret.
+    For MSK, `aws_region` is the cluster's. At `token_url`, `username` and `password` are the
+    OAuth client's id and secret.
     """
 
     mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
@@ -71,17 +72,20 @@ class Sasl(Section):
     password: Secret | None = None
     token: Secret | None = None
     token_url: str | None = Field(None, pattern=r"^https?://")
+    aws_region: str | None = Field(None, pattern=r"^[a-z]+(-[a-z]+)+-[0-9]+$")
     scope: str | None = None
     extensions: dict[str, str] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _fits_mechanism(self) -> Self:
         if self.mechanism != "OAUTHBEARER":
-            if self.token or self.token_url or self.scope or self.extensions:
-                raise ValueError("token, token_url, scope and extensions are for OAUTHBEARER")
-        elif (self.token is None) == (self.token_url is None):
-            raise ValueError("OAUTHBEARER needs either token or token_url")
-        if self.token is None and not (self.username and self.password):
+            if self.token or self.token_url or self.aws_region or self.scope or self.extensions:
+                raise ValueError(
+                    "token, token_url, aws_region, scope and extensions are for OAUTHBEARER"
+                )
+        elif [self.token, self.token_url, self.aws_region].count(None) != 2:
+            raise ValueError("OAUTHBEARER needs either token or token_url, or aws_region for MSK")
+        if not (self.token or self.aws_region) and not (self.username and self.password):
             raise ValueError(f"{self.mechanism} needs username and password")
         return self
 

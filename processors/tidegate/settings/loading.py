@@ -12,6 +12,7 @@ from tidegate.core.policy import Policy
 from tidegate.errors import InputError
 from tidegate.settings import mistakes
 from tidegate.settings.document import Document, Place, read_text
+from tidegate.settings.exposure import bootstrap_hosts, first_remote, identity_problem
 from tidegate.settings.model import Settings
 
 __all__ = ["EXAMPLE_DESK", "load_policy", "load_settings", "read_text"]
@@ -28,11 +29,12 @@ class _Environment(Settings, BaseSettings):  # type: ignore[misc]
 
 
 def load_settings(config: Path | str | None = None, **overrides: Any) -> Settings:
-    """Read `config`, or else `./tidegate.yaml`, or else the example desk.
+    """Read `config`, or else `./tidegate.yaml`, or else, on loopback, the example desk.
 
     `TIDEGATE_*` variables win over the file, and `overrides` over both.
     """
-    document = Document(_find(config))
+    found = _find(config)
+    document = Document(found or EXAMPLE_DESK)
     base_dir = document.path.parent.resolve()
     if isinstance(state_dir := document.values.get("state_dir"), str):
         document.values["state_dir"] = base_dir / Path(state_dir).expanduser()
@@ -50,6 +52,14 @@ def load_settings(config: Path | str | None = None, **overrides: Any) -> Setting
             lines.append(f"{where}: {mistakes.describe(problem, place)}")
         raise InputError("\n".join(lines)) from None
     mistakes.refuse_near_misses(document.variables, repr(settings.model_dump(warnings=False)))
+    hosts = bootstrap_hosts(settings)
+    if found is None and (host := first_remote(hosts)):
+        raise InputError(
+            f"There is no {_FILE} here, and the example desk is not used unasked with the broker "
+            f"{host}. Name your desk with --config or TIDEGATE_CONFIG; `tidegate init` writes one."
+        )
+    if unstated := identity_problem(settings, hosts):
+        raise InputError(f"{document.path}: {unstated}")
     return settings
 
 
@@ -68,7 +78,7 @@ def load_policy(settings: Settings, directory: Path | None = None) -> Policy:
     return Policy.of(settings, files)
 
 
-def _find(config: Path | str | None) -> Path:
+def _find(config: Path | str | None) -> Path | None:
     if named := config or os.environ.get("TIDEGATE_CONFIG"):
         path = Path(named)
         return path / _FILE if path.is_dir() else path
@@ -78,7 +88,7 @@ def _find(config: Path | str | None) -> Path:
         # The example desk must not run in the place of a user's own.
         if Path(name).exists():
             raise InputError(f"{name}: rename the file to {_FILE}, or name it with --config.")
-    return EXAMPLE_DESK
+    return None
 
 
 def _variables() -> dict[str, Any]:
