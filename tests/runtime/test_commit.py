@@ -245,7 +245,7 @@ def test_a_stage_rests_after_a_commit_unless_input_waits(bench, monkeypatch):
 
     monkeypatch.setattr(Membership, "poll", counting)
     # A full poll then takes several commits, the last of which is small.
-    monkeypatch.setattr("tidegate.runtime.loop._INPUT_SECONDS", 0.005)
+    monkeypatch.setattr("tidegate.runtime.filler._INPUT_SECONDS", 0.005)
     bench.order(*["count a"] * 5000)
     bench.run(rest=rest)
     bench.answered("a=5000")

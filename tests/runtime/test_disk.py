@@ -76,8 +76,8 @@ def test_a_disk_that_takes_no_more_gives_one_line_and_loses_nothing(pipeline, sh
     psutil.Process(router.pid).rlimit(resource.RLIMIT_FSIZE, (2000, 2000))
     pipeline.send(*(refund(f"r-{n}", 1, str(100_000 + n)) for n in range(10)))
     status, output = pipeline.ended(router)
-    assert (status, len(output.splitlines())) == (1, 2), output
-    line = output.removeprefix("ready\n")
+    line = output.partition("ready\n")[2]
+    assert (status, len(line.splitlines())) == (1, 1), output
     assert line.startswith(f"error: Cannot keep state in {pipeline.state_dir}: File too large.")
     pipeline.start("router")
     assert [result.status for result in pipeline.finals(10)] == ["completed"] * 10

@@ -72,4 +72,4 @@ def test_check_names_who_can_write_requests_and_commands(secured):
     requests, commands = who_is_trusted(root)
     assert "ACLs allow User:both, User:web." in requests
     assert "ACLs allow User:both." in commands
-    assert "did not tell this user" in next(who_is_trusted(cluster("tidegate-producer")))
+    assert "needs Describe on the cluster" in next(who_is_trusted(cluster("tidegate-producer")))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     AclBindingFilter,
     AclOperation,
@@ -42,13 +42,17 @@ def _writers(cluster: Cluster, name: str) -> str:
         AclOperation.ANY,
         AclPermissionType.ANY,
     )
+    # librdkafka gives an empty list for a refusal too, so the right to ask is looked up first.
+    described = cluster.admin.describe_cluster(
+        include_authorized_operations=True, request_timeout=TIMEOUT_SECONDS
+    )
+    granted = cluster.ask(described, "describe the cluster").authorized_operations
+    if AclOperation.DESCRIBE not in (granted or ()):
+        return "To list who that is, this Kafka user needs Describe on the cluster."
     try:
         acls = cluster.wait(cluster.admin.describe_acls(matching, request_timeout=TIMEOUT_SECONDS))
     except KafkaException as failure:
-        error = failure.args[0]
-        if error.code() == KafkaError.SECURITY_DISABLED:
-            return "The cluster has no ACLs, so that is anyone who can connect."
-        return f"Kafka did not tell this user who that is ({error.name()})."
+        return f"Kafka did not say who that is ({failure.args[0].name()})."
     writing = [acl for acl in acls if acl.operation in (AclOperation.WRITE, AclOperation.ALL)]
     denied = {
         acl.principal
@@ -58,8 +62,8 @@ def _writers(cluster: Cluster, name: str) -> str:
     allowed = {acl.principal for acl in writing if acl.permission_type == AclPermissionType.ALLOW}
     if not acls:
         return (
-            "No ACL covers it, so the cluster's default or the provider's own roles decide who "
-            "that is. It may be everyone."
+            "No ACL covers it. Unless the cluster denies by default or has roles of its own, that "
+            "is anyone who can connect."
         )
     return (
         f"ACLs allow {', '.join(sorted(allowed - denied)) or 'nobody'}. Super users can too, and "

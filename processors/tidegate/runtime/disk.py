@@ -28,7 +28,11 @@ def naming_disk_faults(state_dir: Path) -> Iterator[None]:
     except Exception as error:
         if not is_disk_fault(error):
             raise
-        cause = str(error).rpartition(": ")[2]
+        # Closing the store fails too, and says only that an earlier write did.
+        first = error
+        while isinstance(first.__context__, Exception) and is_disk_fault(first.__context__):
+            first = first.__context__
+        cause = str(first).rpartition(": ")[2].rstrip(".")
         raise TidegateError(
             f"Cannot keep state in {state_dir}: {cause}. Make room there, or choose another "
             "state_dir, and start again. Kafka has all the state."

@@ -62,6 +62,7 @@ class CommitLoop:
     """
 
     commit_type = Commit
+    filler_type = Filler
 
     def __init__(
         self,
@@ -192,7 +193,7 @@ class CommitLoop:
         """Reports and timers come first, so that no backlog of input can starve them."""
         stage = self._draining_stage if self._stop_by else self.stage
         batch = Batch(stage, self._records.encode, self.worker.clock.now)
-        filler = Filler(batch, self.worker, self.tasks, self.jobs)
+        filler = self.filler_type(batch, self.worker, self.tasks, self.jobs)
         try:
             while self._unadopted:
                 filler.adopt(self._unadopted[0], self.settings.kafka.clock_tolerance)
