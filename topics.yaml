@@ -33,8 +33,9 @@ topics:
     writers: [router]
     readers: [approver, auditor, notify]
     compact: true
-    # aiokafka cannot read past a transaction marker that compaction has emptied.
-    tombstone_retention: 18250d
+    # For users of aiokafka, which cannot read past a transaction marker that compaction has
+    # emptied. Confluent Cloud allows no more.
+    tombstone_retention: 700d
   command-results:
     doc: The answer to every command, keyed by command id.
     event: CommandResult
@@ -59,7 +60,7 @@ topics:
     writers: [router, gateway]
     readers: [auditor]
     compact: true
-    tombstone_retention: 18250d
+    tombstone_retention: 700d
   dead-letters:
     doc: Records that could not be read.
     event: DeadLetter

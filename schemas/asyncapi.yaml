@@ -57,7 +57,7 @@ channels:
         topicConfiguration:
           cleanup.policy:
           - compact
-          delete.retention.ms: 1576800000000
+          delete.retention.ms: 60480000000
   command-results:
     address: tidegate.command-results
     description: The answer to every command, keyed by command id.
@@ -109,7 +109,7 @@ channels:
         topicConfiguration:
           cleanup.policy:
           - compact
-          delete.retention.ms: 1576800000000
+          delete.retention.ms: 60480000000
   dead-letters:
     address: tidegate.dead-letters
     description: Records that could not be read.

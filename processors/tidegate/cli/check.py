@@ -1,7 +1,9 @@
 """`tidegate check`: find what is wrong with a desk before it is deployed."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from typing import Annotated, Literal, NamedTuple
 
 import orjson
@@ -14,11 +16,12 @@ from tidegate.core.features import desk_problem
 from tidegate.core.policy import Policy
 from tidegate.core.policy.cases import Cases, mismatch
 from tidegate.decisions import gives_probabilities
-from tidegate.errors import InputError, TidegateError
+from tidegate.errors import InputError, MissingExtraError, TidegateError
 from tidegate.events.versions import NEWEST
 from tidegate.kafka.check import problems
 from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.deployment import version_of
+from tidegate.kafka.trust import who_is_trusted
 from tidegate.models import prices_of
 from tidegate.settings import Settings, load_policy, load_settings
 from tidegate.settings.document import Document
@@ -28,7 +31,9 @@ app = typer.Typer(add_completion=False)
 
 class Finding(NamedTuple):
     level: Literal["ok", "warning", "failed"]
-    area: Literal["settings", "policy", "cases", "models", "notify", "cluster", "version"]
+    area: Literal[
+        "settings", "policy", "cases", "models", "notify", "cluster", "identity", "version"
+    ]
     message: str
 
 
@@ -53,7 +58,8 @@ def _findings(settings: Settings, offline: bool) -> Iterator[Finding]:
     yield Finding("ok", "settings", f"{tools}, in {settings.base_dir}")
     yield Finding("ok", "policy", f"version {policy.version}, hash {policy.hash}")
     yield from _cases(settings, policy)
-    yield from _models(settings)
+    if settings.has_models:
+        yield from _models(settings)
     if settings.notify:
         from tidegate.notify.checking import findings
 
@@ -62,9 +68,14 @@ def _findings(settings: Settings, offline: bool) -> Iterator[Finding]:
     if offline or "bootstrap_servers" not in settings.model_fields_set:
         why = "--offline was given" if offline else "bootstrap_servers is not set"
         yield Finding("warning", "cluster", f"Not checked: {why}.")
-    elif found := list(problems(settings)):
-        yield from (Finding("failed", "cluster", problem) for problem in found)
-    else:
+        return
+    found = problems(settings)
+    yield from (Finding("failed", "cluster", problem) for problem in found)
+    if settings.identity.mode == "trusted":
+        with suppress(TidegateError):  # A cluster that cannot be reached has been reported.
+            for warning in who_is_trusted(Cluster(settings)):
+                yield Finding("warning", "identity", warning)
+    if not found:
         yield _version(settings, policy)
         yield Finding("ok", "cluster", settings.bootstrap_servers)
 
@@ -113,6 +124,8 @@ def _models(settings: Settings) -> Iterator[Finding]:
         message = "The routing provider gives no probabilities, so all text will go to review."
         yield Finding("warning", "models", message)
     draft = settings.draft
+    if draft.embedded and not find_spec("xllamacpp"):
+        yield Finding("warning", "models", str(MissingExtraError("The draft stage's chat model")))
     if not draft.embedded and not prices_of(settings).find(
         draft.provider_name, "chat", draft.model
     ):

@@ -54,6 +54,13 @@ _SUMMARY = "Route requests on Apache Kafka, with a deterministic gateway before 
 
 
 def main() -> None:
+    try:
+        _run_command()
+    except KeyboardInterrupt:  # Typer deals with one that comes after the imports.
+        sys.exit(130)
+
+
+def _run_command() -> None:
     name, *arguments = sys.argv[1:] or [""]
     if name == "--version":
         typer.echo(f"tidegate {importlib.metadata.version('tidegate')}")

@@ -20,6 +20,7 @@ from tidegate.settings.notify import NOTIFY
 app = typer.Typer(add_completion=False)
 
 _STAGES = (*get_args(StageName), NOTIFY)
+_MODEL_STAGES = ("decision", "draft")
 # What a stage needs after its drain, to leave its group and close its store.
 _LEAVING_SECONDS = 15
 
@@ -48,6 +49,10 @@ def run(
     settings = load_settings(config)
     if not (stages or settings.notify):
         names.remove(NOTIFY)
+    if not settings.has_models:
+        names = [name for name in names if name not in _MODEL_STAGES]
+        if not names:
+            raise InputError("This desk has no models, so it runs no decision or draft stage.")
 
     def ready() -> None:
         if status_file is None:
@@ -73,7 +78,10 @@ def run(
     except TidegateError as error:
         if status_file is None:
             raise
-        status_file.write_text(str(error), encoding="utf-8")
+        try:
+            status_file.write_text(str(error), encoding="utf-8")
+        except OSError:  # The disk is full, so this stage must say the cause itself.
+            raise error from None
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
 
