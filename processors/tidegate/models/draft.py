@@ -221,11 +221,11 @@ def _embedder(settings: Settings) -> "Embedder | None":
     if "embeddings" not in _relevances(settings.draft):
         return None
     from tidegate.decisions.local.embedder import Embedder
+    from tidegate.decisions.local.encoder_files import located
 
     providers = settings.decision.providers
     local = next((each for each in providers if isinstance(each, LocalSettings)), LocalSettings())
-    folder = settings.base_dir / local.encoder.expanduser() if local.encoder else None
-    return Embedder(folder, threads=local.threads)
+    return Embedder(located(local.encoder, settings.base_dir), threads=local.threads)
 
 
 def build_draft_worker(

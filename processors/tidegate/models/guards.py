@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from tidegate.core.messages import clean
 from tidegate.decisions import Failure, YesNo, YesNoAnswer
-from tidegate.decisions.local.text import clean
 from tidegate.events import Reason
 from tidegate.models.asking import Answers, Asker
 from tidegate.models.question_context import QuestionContext
