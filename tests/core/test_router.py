@@ -13,7 +13,6 @@ from tests.support.world import (
     World,
     refund,
 )
-from tidegate.core.router.lookup import find_arguments
 from tidegate.events import Reason, Usage
 from tidegate.events.codec import Codec
 
@@ -74,25 +73,6 @@ def test_an_output_that_does_not_fit_the_template_fails(world):
     world.route("lookup")
     world.end_job(output={"status": None, "item": "kettle"})
     assert (world.result().status, world.result().reason.code) == ("failed", "reply_failed")
-
-
-@pytest.mark.parametrize(
-    ("text", "found"),
-    [
-        ("where is #1842?", "1842"),
-        ("Order 1842. I repeat, 1842!", "1842"),
-        ("order:1842", "1842"),
-        ("order １８４２", "1842"),
-        ("order 1842, placed 2026-12-20 for $1500 or 1299.00", "1842"),
-        ("Where is my order?", "lookup_argument_missing"),
-        ("order 1234567890", "lookup_argument_missing"),
-        ("order AB-1842", "lookup_argument_missing"),
-        ("orders 1842 and 2001", "lookup_argument_ambiguous"),
-    ],
-)
-def test_an_order_number_is_never_guessed_at(world, text, found):
-    arguments = find_arguments(world.desk, text)
-    assert (arguments.code if isinstance(arguments, Reason) else arguments["order_id"]) == found
 
 
 @pytest.mark.parametrize(

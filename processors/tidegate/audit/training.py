@@ -10,7 +10,7 @@ import orjson
 from tidegate.audit.evidence import Filter, micros
 from tidegate.audit.exports import Format, cell, json_line
 from tidegate.audit.log import scratch
-from tidegate.events.approvals import Approval
+from tidegate.events.approvals import SPOT_CHECK, Approval
 
 __all__ = ["write_training"]
 
@@ -46,6 +46,9 @@ def write_training(
 def _row(review: Approval, chosen: Filter) -> list[str] | None:
     text, decision, at = review.text, review.decision, review.decided_at
     if review.kind != "review" or decision not in _LABELS or not (at and text and text.strip()):
+        return None
+    # A spot check's `decision` is the model's route, which is a label only if a person agreed.
+    if review.reason.code == SPOT_CHECK and review.state != "resolved":
         return None
     wanted = (
         (chosen.since is None or at >= chosen.since)

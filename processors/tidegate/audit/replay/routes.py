@@ -8,6 +8,7 @@ from tidegate.audit.replay.tally import Tally
 from tidegate.core.desk import ModelRoute, Routing
 from tidegate.core.router.routing import choose_route
 from tidegate.events import keys
+from tidegate.events.approvals import SPOT_CHECK
 from tidegate.events.audit import ApprovalEntry, DraftEntry, Entry, ResultEntry, RouteEntry
 
 # The router and the gateway may run on hosts whose clocks differ.
@@ -45,7 +46,9 @@ class RouteReplay:
                 case RouteEntry(by="model"):
                     tally.replayed["routes"] += 1
                     self._reroute(located, entry)
-                case ApprovalEntry(approval_kind="review", state="pending"):
+                case ApprovalEntry(approval_kind="review", state="pending") if (
+                    entry.code != SPOT_CHECK
+                ):
                     self._count(entry, "reviews", 1)
                 case DraftEntry():
                     self._count(entry, "chat_calls", entry.usage.chat_calls)

@@ -8,10 +8,11 @@ from datetime import datetime
 from tidegate.core.desk import Desk
 from tidegate.core.policy import Policy
 from tidegate.core.policy.record import adopt_policy
-from tidegate.core.router import admission, commands, machine, spending
+from tidegate.core.router import admission, commands, machine, spending, spot_checks
 from tidegate.core.router.case import Case, Requests
 from tidegate.core.stage import Received, State, Step, Timer
 from tidegate.events.admitted import AdmittedCommand, AdmittedRequest
+from tidegate.events.approvals import SPOT_CHECK
 from tidegate.events.base import Event
 from tidegate.events.calls import Outcome, Verdict
 from tidegate.events.models import Answer
@@ -47,6 +48,8 @@ class Router:
                 _on_news(requests, "answer", event)
             case Timer(key) if key.startswith("request:"):
                 _on_timer(requests, key.removeprefix("request:"))
+            case Timer(key) if key.startswith(f"{SPOT_CHECK}:"):
+                spot_checks.expire(requests, key.partition(":")[2])
             case Timer(key):
                 step.delete(key)
         return step

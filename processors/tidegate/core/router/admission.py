@@ -2,12 +2,13 @@
 
 from datetime import timedelta
 
-from tidegate.core.router import calls, questions
+from tidegate.core.router import calls, questions, waits
 from tidegate.core.router.case import CANCELLED, DEADLINE_PASSED, Case, Requests, publish
 from tidegate.core.router.commands import cancel_key
 from tidegate.core.router.states import (
     AtGateway,
     AwaitingModel,
+    AwaitingReview,
     Final,
     KeptCancel,
     OpenRequest,
@@ -101,7 +102,7 @@ def _answer(step: Step, admitted: AdmittedRequest, **fields: object) -> None:
 
 def begin(
     case: Case, admitted: AdmittedRequest
-) -> AwaitingModel | ReadingFacts | AtGateway | Final:
+) -> AwaitingModel | AwaitingReview | ReadingFacts | AtGateway | Final:
     """A new request's first state."""
     if _takes_kept_cancel(case, admitted.source):
         return case.finish("cancelled", CANCELLED)
@@ -118,6 +119,9 @@ def begin(
     if refusal:
         case.take_route("refuse", "rule", refusal, source=admitted.source)
         return case.finish("refused", refusal)
+    if not case.desk.has_models:
+        case.take_route("review", "rule", questions.NO_MODELS, source=admitted.source)
+        return waits.open_review(case, questions.NO_MODELS)
     return questions.ask_route(case)
 
 

@@ -4,9 +4,9 @@ A model stage can answer twice after a crash. The router takes the first answer 
 question's hash, and ignores the rest.
 """
 
-from tidegate.core.router import calls, drafting, questions, spending, waits
+from tidegate.core.router import calls, drafting, questions, spending, spot_checks, waits
 from tidegate.core.router.case import DEADLINE_PASSED, Case
-from tidegate.core.router.lookup import find_arguments
+from tidegate.core.router.lookup import Lacking, Ready, prepare
 from tidegate.core.router.routing import choose_route, recorded
 from tidegate.core.router.states import (
     AtGateway,
@@ -58,10 +58,14 @@ def _on_route(
     desk, request = case.desk, case.request
     kept = recorded(answer, desk)
     route, reason = choose_route(kept, desk.routing)
-    reason = problem or reason
-    arguments = find_arguments(desk, request.text)
-    if route == "lookup" and isinstance(arguments, Reason):
-        route, reason = "review", arguments
+    if problem:
+        route, reason = "review", problem
+    request.intent = kept.intent
+    lookup = prepare(desk, request)
+    is_possible = isinstance(lookup, Ready) or lookup.question is not None
+    if route == "lookup" and isinstance(lookup, Lacking):
+        asking = Reason(code="needs_argument", message=lookup.reason.message)
+        route, reason = (route, asking) if is_possible else ("review", lookup.reason)
     if answer.urgency is not None and 0 <= answer.urgency <= 1:
         request.urgency = answer.urgency
     case.take_route(
@@ -70,10 +74,15 @@ def _on_route(
         reason,
         answer=kept,
         threshold=desk.routing.margin,
-        lookup_possible=not isinstance(arguments, Reason),
+        lookup_possible=is_possible,
     )
-    if reason:
+    if route == "review":
+        assert reason is not None
         return waits.open_review(case, reason)
-    if route == "lookup" and not isinstance(arguments, Reason):
-        return calls.start_lookup(case, arguments)
-    return questions.ask_draft(case)
+    if spot_checks.is_drawn(case):
+        request.spot_check = route
+    if route == "draft":
+        return questions.ask_draft(case)
+    if isinstance(lookup, Ready):
+        return calls.start_lookup(case, lookup)
+    return case.finish("completed", reason, reply=lookup.question)

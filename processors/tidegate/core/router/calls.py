@@ -6,6 +6,7 @@ from tidegate.core.policy.judge import FACTS_UNAVAILABLE
 from tidegate.core.policy.record import audit_verdict
 from tidegate.core.router import reading, submitting
 from tidegate.core.router.case import Case
+from tidegate.core.router.lookup import Ready
 from tidegate.core.router.states import AtGateway, Continuation, PendingCall, ReadingFacts
 from tidegate.events import keys
 from tidegate.events.base import Identity, Origin, Reason
@@ -73,9 +74,8 @@ def add(
     )
 
 
-def start_lookup(case: Case, arguments: dict[str, Any]) -> ReadingFacts | AtGateway:
-    assert case.desk.lookup is not None
-    call = identify(case, case.desk.lookup.tool, arguments)
+def start_lookup(case: Case, lookup: Ready) -> ReadingFacts | AtGateway:
+    call = identify(case, lookup.tool, lookup.arguments)
     return start(case, call, "lookup", then="render_lookup")
 
 

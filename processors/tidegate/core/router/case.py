@@ -13,10 +13,11 @@ from tidegate.core.router.states import (
     Past,
     RequestRecord,
     RequestState,
+    SpotCheck,
 )
 from tidegate.core.stage import Step
 from tidegate.events import keys
-from tidegate.events.approvals import Approval
+from tidegate.events.approvals import SPOT_CHECK, Approval
 from tidegate.events.audit import ResultEntry, RouteEntry
 from tidegate.events.base import Reason, Route
 from tidegate.events.requests import Call, FinalStatus, Result, Status
@@ -49,6 +50,9 @@ class Requests(NamedTuple):
 
     def forget(self, key: str, record: RequestRecord) -> None:
         self.step.delete(f"request:{key}")
+        if check := self.step.get(f"{SPOT_CHECK}:{key}", SpotCheck):
+            self.step.delete(f"{SPOT_CHECK}:{key}")
+            self.step.delete(f"waiting:{check.approval.approval_id}")
         # A closed snapshot holds the customer's text, so it goes when its request does.
         for approval_id in record.past.approvals:
             self.step.send("approvals", approval_id, None)

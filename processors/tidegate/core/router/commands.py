@@ -4,7 +4,7 @@ Each gets one answer, and that answer is what really happened. The time at which
 a command decides whether it was in time, however much later the router reads it.
 """
 
-from tidegate.core.router import cancels, machine, replies
+from tidegate.core.router import cancels, machine, replies, spot_checks
 from tidegate.core.router.case import Case, Requests
 from tidegate.core.router.states import (
     AuthenticatedCommand,
@@ -21,7 +21,6 @@ from tidegate.events.approvals import COMMANDS_TAKEN, Approval
 from tidegate.events.base import Reason
 from tidegate.events.calls import Switch
 
-_NOT_PERMITTED = Reason(code="not_permitted", message="Policy does not let you send this command.")
 _UNKNOWN_APPROVAL = Reason(code="unknown_approval", message="There is no such approval.")
 _UNKNOWN_TOOL = Reason(code="unknown_tool", message="There is no such tool.")
 _KEPT = Reason(
@@ -65,7 +64,7 @@ def _switch(requests: Requests, sent: AuthenticatedCommand) -> None:
     step, desk, policy = requests
     command, tool = sent.command, sent.command.tool or ""
     if not policy.may(sent.sender, command.type, tool=tool):
-        _answer(requests, sent, _NOT_PERMITTED)
+        _answer(requests, sent, replies.NOT_PERMITTED)
     # A tool that left the desk while paused must still be resumable, or its calls would wait for
     # ever.
     elif tool not in desk.tools and not step.read(f"paused:{tool}"):
@@ -86,7 +85,7 @@ def _cancel(requests: Requests, sent: AuthenticatedCommand) -> None:
     requester_id = command.requester_id or sender.id
     key = keys.request_key(sender.tenant, requester_id, command.request_id or "")
     if not requests.policy.may(sender, "cancel", own=requester_id == sender.id):
-        _answer(requests, sent, _NOT_PERMITTED)
+        _answer(requests, sent, replies.NOT_PERMITTED)
     elif (record := requests.load(key)) is None:
         until = sent.at + requests.desk.timing.dedup_window
         requests.step.put(cancel_key(key), KeptCancel(until=until), until)
@@ -110,6 +109,10 @@ def _decide(requests: Requests, sent: AuthenticatedCommand) -> None:
         _answer(requests, sent, _UNKNOWN_APPROVAL)
     elif opened := Case.open(requests, key, record):
         _decide_open(*opened, sent)
+    elif (check := spot_checks.pending(requests, key, record)) and check[
+        1
+    ].approval_id == approval_id:
+        spot_checks.decide(*check, record, sent)
     else:
         _answer(requests, sent, _closed(record.past, sent))
 
@@ -156,4 +159,4 @@ def _refusal(
         )
     own = sent.sender.is_same_person(requester)
     may = case.policy.may(sent.sender, kind, kind=approval.kind, tool=approval.tool, own=own)
-    return None if may else _NOT_PERMITTED
+    return None if may else replies.NOT_PERMITTED

@@ -5,7 +5,7 @@
 
 from tidegate.core.router import calls, questions, replies, snapshots, waits
 from tidegate.core.router.case import DEADLINE_PASSED, Case
-from tidegate.core.router.lookup import find_arguments
+from tidegate.core.router.lookup import Lacking, prepare
 from tidegate.core.router.states import (
     AtGateway,
     AuthenticatedCommand,
@@ -82,12 +82,18 @@ def review(
     if command.operation:
         return _run_for_reviewer(case, state, sent, command.operation)
     if command.route == "lookup":
-        arguments = find_arguments(case.desk, case.request.text)
-        if isinstance(arguments, Reason) or calls.is_full(case):
-            replies.refuse(case, sent, arguments if isinstance(arguments, Reason) else calls.FULL)
+        if len(case.desk.lookups) == 1:
+            # The reviewer can mean no other, whatever the model took the request for.
+            case.request.intent = next(iter(case.desk.lookups[0].intents), None)
+        lookup = prepare(case.desk, case.request)
+        if isinstance(lookup, Lacking) or calls.is_full(case):
+            replies.refuse(case, sent, lookup.reason if isinstance(lookup, Lacking) else calls.FULL)
             return state
         case.take_route("lookup", "reviewer", None)
-        return _begin_step(case, state, sent, calls.start_lookup(case, arguments))
+        return _begin_step(case, state, sent, calls.start_lookup(case, lookup))
+    if command.route == "draft" and not case.desk.has_models:
+        replies.refuse(case, sent, questions.NO_MODELS)
+        return state
     if command.route == "draft":
         _close_review(case, state, sent, "draft")
         case.take_route("draft", "reviewer", None)

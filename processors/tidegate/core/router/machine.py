@@ -10,7 +10,16 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from tidegate.core.router import answers, approving, cancels, decisions, outcomes, reading, verdicts
+from tidegate.core.router import (
+    answers,
+    approving,
+    cancels,
+    decisions,
+    outcomes,
+    reading,
+    spot_checks,
+    verdicts,
+)
 from tidegate.core.router.case import Case
 from tidegate.core.router.states import (
     AtDispatcher,
@@ -19,6 +28,7 @@ from tidegate.core.router.states import (
     AwaitingModel,
     AwaitingResolution,
     AwaitingReview,
+    Final,
     OpenState,
     ReadingFacts,
     RequestState,
@@ -75,4 +85,7 @@ def accepts(state: OpenState, trigger: Trigger) -> bool:
 def fire(case: Case, state: OpenState, trigger: Trigger, *event: Any) -> None:
     """Move the request on, and store it."""
     if handler := TRANSITIONS[type(state)].get(trigger):
-        case.save(handler(case, state, *event))
+        following = handler(case, state, *event)
+        if isinstance(following, Final):
+            spot_checks.begin(case, following)
+        case.save(following)

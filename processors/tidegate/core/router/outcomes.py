@@ -106,8 +106,7 @@ def _keep(case: Case, outcome: Outcome) -> None:
 
 
 def _reply_to_lookup(case: Case, pending: PendingCall) -> AwaitingReview | Final:
-    call, lookup = case.request.calls[-1], case.desk.lookup
-    reply = render_reply(lookup, call.arguments, call.output) if lookup else None
+    reply = render_reply(case.desk, case.request)
     if reply is None or keys.json_size(reply) > case.desk.limits.reply_bytes:
         if case.request.review:
             calls.note(case, reason=_NO_REPLY)

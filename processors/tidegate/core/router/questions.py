@@ -10,6 +10,7 @@ from tidegate.events.base import Reason
 from tidegate.events.models import DraftQuestion, RouteQuestion
 from tidegate.events.requests import Call
 
+NO_MODELS = Reason(code="no_models", message="The desk has no models, so a person answers text.")
 _OVER_BUDGET = Reason(code="budget_exceeded", message="The request has spent its cost budget.")
 
 

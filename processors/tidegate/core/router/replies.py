@@ -15,6 +15,7 @@ TOO_LATE = Reason(
 )
 ALREADY_DECIDED = Reason(code="already_decided", message="This approval is no longer pending.")
 EXPIRED = Reason(code="approval_expired", message="Nobody decided in time.")
+NOT_PERMITTED = Reason(code="not_permitted", message="Policy does not let you send this command.")
 IN_PROGRESS = Reason(code="in_progress", message="An earlier command is being carried out.")
 
 

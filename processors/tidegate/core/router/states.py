@@ -206,7 +206,8 @@ class OpenRequest(Stored):
     that is not. `rounds` holds each draft turn's calls as indexes into `calls`, and `proposals` the
     rest of the present turn. `carried` counts the bytes of the calls' arguments and output.
     `memos` has the draft stage's note on each round. `staff_calls` are the indexes of reviewers'
-    calls, whose content the requester may not see.
+    calls, whose content the requester may not see. `intent` chooses the lookup. `spot_check` is the
+    automatic route, if it was drawn for a person to check.
     """
 
     request_id: str
@@ -228,6 +229,8 @@ class OpenRequest(Stored):
     memos: list[str | None] = Field(default_factory=list)
     staff_calls: list[int] = Field(default_factory=list)
     review: ReviewStep | None = None
+    intent: str | None = None
+    spot_check: Literal["lookup", "draft"] | None = None
     carried: int = 0
     serial: int = 0
 
@@ -257,6 +260,13 @@ class RequestRecord(Versioned):
         if isinstance(self.state, Final):
             return self.state.result.tenant
         return self.request.requester.tenant if self.request else None
+
+
+class SpotCheck(Stored):
+    """Kept under `spot_check:REQUEST_KEY`, while a person may check a request that has ended."""
+
+    approval: Approval
+    request: OpenRequest
 
 
 class KeptCancel(Versioned):
