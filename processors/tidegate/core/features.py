@@ -26,6 +26,7 @@ class Feature(NamedTuple, Generic[Test]):
 
 
 DESK_FEATURES: list[Feature[Callable[[Desk, "Policy"], bool]]] = [
+    Feature(2, "`routing.spot_check`", lambda desk, _: desk.routing.spot_check > 0),
     Feature(2, "`facts`", lambda _, policy: bool(policy.plans)),
     Feature(2, "`amendable`", lambda desk, _: any(tool.amendable for tool in desk.tools.values())),
     Feature(

@@ -12,6 +12,9 @@ Kind = Literal["tool_call", "review", "unknown_outcome"]
 ApprovalState = Literal["pending", "approved", "rejected", "resolved", "expired", "cancelled"]
 CommandType = Literal["approve", "reject", "review", "resolve", "cancel", "pause", "resume"]
 
+# The reason code of a review that checks an automatic route, after its request was answered.
+SPOT_CHECK = "spot_check"
+
 COMMANDS_TAKEN: dict[Kind, tuple[CommandType, ...]] = {
     "tool_call": ("approve", "reject"),
     "review": ("review", "reject"),

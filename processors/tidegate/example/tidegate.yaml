@@ -15,13 +15,44 @@ routing:
     draft: A written reply will do, such as an apology, thanks, or an answer about products or policy.
     review: It needs a person, because it is about money, changes, accounts or the law, or is unclear.
   margin: 0.2
+  # spot_check: 0.02 # A person also sees this share of automatic answers, afterwards.
 
 lookup:
-  tool: get_order
-  arguments:
-    # 4 to 9 digits that are no part of an amount, a date or a longer code.
-    order_id: '(?<![\w$€£])(?<!\w[-/])(?<![0-9][.,:])([0-9]{4,9})(?!\w|[-/.,:][0-9])'
-  reply: "Order {order_id} ({item}) is {status}."
+  # With no `intents`, this answers every lookup that no other entry lists.
+  - tool: get_order
+    arguments: &order_number
+      # 4 to 9 digits that are no part of an amount, a date or a longer code.
+      order_id: '(?<![\w$€£])(?<!\w[-/])(?<![0-9][.,:])([0-9]{4,9})(?!\w|[-/.,:][0-9])'
+    # What customers call it, so that a postcode or an invoice's number is not taken for it.
+    called: &order_words
+      order_id: [order, parcel, package, shipment, delivery, purchase, ord, pkg,
+        Bestellung, Bestellnummer, Auftrag, Paket, Lieferung, Sendung,
+        pedido, paquete, compra, envío, commande, colis, livraison]
+    ask: &which_order
+      en: Which order is it? Please send its number.
+      de: Um welche Bestellung geht es? Bitte senden Sie uns die Bestellnummer.
+      es: ¿De qué pedido se trata? Por favor, envíenos su número.
+      fr: De quelle commande s'agit-il ? Merci de nous envoyer son numéro.
+    reply:
+      en: "Order {order_id} ({item}) is {status}."
+      de: "Status der Bestellung {order_id} ({item}): {status}."
+      es: "Estado del pedido {order_id} ({item}): {status}."
+      fr: "État de la commande {order_id} ({item}) : {status}."
+    translations:
+      de: {processing: in Bearbeitung, shipped: versandt, delivered: zugestellt, delayed: verspätet}
+      es: {processing: en preparación, shipped: enviado, delivered: entregado, delayed: retrasado}
+      fr: {processing: en préparation, shipped: expédiée, delivered: livrée, delayed: retardée}
+
+  - tool: get_order
+    intents: [order_contents]
+    arguments: *order_number
+    called: *order_words
+    ask: *which_order
+    reply:
+      en: "Order {order_id} contains: {item}."
+      de: "Die Bestellung {order_id} enthält: {item}."
+      es: "El pedido {order_id} contiene: {item}."
+      fr: "La commande {order_id} contient : {item}."
 
 tools:
   get_order:
@@ -97,6 +128,8 @@ tools:
 decision:
   providers:
     - kind: local
+      # For messages in other languages (470 MB):
+      # encoder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
       questions:
         route: examples/routes.jsonl
         injection: examples/injection.jsonl
@@ -133,5 +166,6 @@ draft:
 
 evaluation:
   data: evaluation/requests.jsonl
+  principal: {id: evaluation, roles: [support]} # Sends the rows that name nobody.
   outputs:
     get_order: {status: shipped, item: Desk lamp, total_cents: 4900}
