@@ -55,7 +55,7 @@ def alternatives(schema: Any, root: Schema, following: tuple[str, ...] = ()) -> 
     # zod writes `undefined` as a schema that nothing fits.
     parts: list[list[Schema]] = [[]] if schema.get("not") == {} else []
     if isinstance(reference := schema.get("$ref"), str):
-        target = None if reference in following else _target(reference, root)
+        target = None if reference in following else target_of(reference, root)
         parts.append(alternatives(target, root, (*following, reference)))
         if draft(root) <= 7:
             return parts[-1]  # These drafts ignore whatever stands beside a $ref.
@@ -88,7 +88,7 @@ def with_top_inlined(schema: Schema) -> Schema:
                 keyword = "allOf"
             case _:
                 break
-        target = _target(reference, schema)
+        target = target_of(reference, schema)
         if reference in followed or not isinstance(target, dict):
             raise ValueError(_leads_nowhere(reference))
         followed.append(reference)
@@ -100,7 +100,7 @@ def explain_references(root: Schema) -> str | None:
     """For a schema that the validator refuses: the reference at fault, if there is one."""
     for node in _objects(root):
         reference = node.get("$ref")
-        if isinstance(reference, str) and _target(reference, root) is None:
+        if isinstance(reference, str) and target_of(reference, root) is None:
             return _leads_nowhere(reference)
     return None
 
@@ -114,7 +114,7 @@ def _leads_nowhere(reference: str) -> str:
     )
 
 
-def _target(reference: str, root: Schema) -> Any:
+def target_of(reference: str, root: Schema) -> Any:
     """None unless the reference is a pointer to a place in this document."""
     start, *path = unquote(reference).split("/")
     # Below an $id, a pointer starts from there and not from the top.
