@@ -149,5 +149,6 @@ class Data:
 
 
 def prefer_small(space: Space, number: Term) -> None:
+    space.prefer(z3.And(number >= -(2**63), number < 2**64), Wish.REAL)  # What JSON readers take.
     space.prefer(z3.And(number > -(10**9), number < 10**9), Wish.READABLE)
     space.prefer(z3.And(number >= 0, number <= 100))

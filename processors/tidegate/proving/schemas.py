@@ -228,9 +228,10 @@ def _within_bound(data: Data, schema: Schema, keyword: str) -> Term:
     exclusive = f"exclusive{keyword.capitalize()}"
     compare = _COMPARISONS[exclusive if schema.get(exclusive) is True else keyword]
     exact = constant(bound) if isinstance(bound, int) else z3.RealVal(Fraction(bound))
+    kinds = ("integer", "fraction") if "number" in schema.get("type", "number") else ("integer",)
     return all_of(
         implies(data.is_a(kind), compare(data.scalar(kind), exact))
-        for kind in ("integer", "fraction")
+        for kind in kinds
         if data.is_a(kind) is not FALSE
     )
 

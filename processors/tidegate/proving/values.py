@@ -1,5 +1,6 @@
 """Cedar's values, over variables. A string, an integer or a boolean is a plain Z3 term."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from tidegate.proving.data import Data
 from tidegate.proving.space import Members, Space
 from tidegate.proving.terms import (
     FALSE,
+    TRUE,
     Term,
     UntranslatedError,
     all_of,
@@ -56,7 +58,7 @@ def seen_as(data: Data, shape: Shape) -> Value:
         return data.scalar(KINDS[shape.kind])
     if shape.element.kind not in KINDS:
         return Opaque()
-    return Set([(z3.BoolVal(True), data.members(KINDS[shape.element.kind]))])
+    return Set([(TRUE, data.members(KINDS[shape.element.kind]))])
 
 
 def refuse_opaque(*values: Value) -> None:
@@ -94,7 +96,7 @@ def contains(space: Space, whole: Set, value: Value) -> Term:
     return any_of(both(counts, is_in(part)) for counts, part in whole.parts)
 
 
-def every(space: Space, whole: Set, holds: Any) -> Term:
+def every(space: Space, whole: Set, holds: Callable[[Value], Term]) -> Term:
     return all_of(
         implies(counts, space.every(part, holds) if isinstance(part, Members) else holds(part))
         for counts, part in whole.parts
