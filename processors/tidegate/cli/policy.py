@@ -78,7 +78,7 @@ def diff(
         summary, code = "NEW is looser than OLD.", 1
     elif levels & {"may be looser", "cannot tell"}:
         summary, code = "NEW may be looser than OLD.", 1
-    elif levels:
+    elif levels - {"warning"}:
         summary, code = "NEW differs from OLD, and is looser for no call.", 0
     else:
         summary, code = "NEW and OLD judge every call alike.", 0
