@@ -4,6 +4,7 @@ import operator
 from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import chain
 from random import Random
 
 import pytest
@@ -20,11 +21,11 @@ from tidegate.events import Identity, keys
 from tidegate.events.calls import Reading, ToolCall
 from tidegate.proving import expressions, values
 from tidegate.proving.calls import Call
-from tidegate.proving.terms import TRUE, both, negated
+from tidegate.proving.terms import TRUE, all_of, any_of, both, implies, negated
 from tidegate.proving.verdicts import Verdicts
 
-SEEDS = range(24)
-CALLS_EACH = 6
+SEEDS = range(4)
+POLICIES_EACH, CALLS_EACH = 8, 5
 
 
 @dataclass
@@ -74,26 +75,40 @@ def policy_of(random, command):
                 raise
 
 
+def same_rules_match(verdicts, case):
+    """A verdict hides most of its rules, so each rule's own result is compared too."""
+    policy = verdicts.policy
+    if case.command or (call := input_of(policy, case, START)).invalid:
+        return TRUE
+    *matched, broken = policy.rules.match(policy._question(call))
+    same = [rule.value == any(name in ids for ids in matched) for name, rule in verdicts.rules.items()]
+    fails = any_of(rule.fails for rule in verdicts.rules.values())
+    return implies(verdicts.admitted, both(*same, fails == broken))
+
+
 def comparisons(seeds):
-    """For each call: the gateway's verdict, and how the translation differs, if it does."""
+    """For each call: the gateway's verdict under each policy, and whether the formulas agree."""
     for seed in seeds:
-        random, command = Random(seed), seed % 6 == 5
-        policy = policy_of(random, command)
+        random, command = Random(seed), seed % 4 == 3
         call = Call("command:approve" if command else "pay", 60)
-        gives = Verdicts(call, policy).gives()
-        fields = [generating.call(random, command=command) for _ in range(CALLS_EACH)]
-        for case in [Case(name="", expect="DENY", **each) for each in fields]:
-            real, this = real_verdict(policy, case), call_is(call, policy, case)
+        policies = [Verdicts(call, policy_of(random, command)) for _ in range(POLICIES_EACH)]
+        for _ in range(CALLS_EACH):
+            case = Case(name=f"seed {seed}", expect="DENY", **generating.call(random, command=command))
+            real = {each: real_verdict(each.policy, case) for each in policies}
+            agree = all_of(both(each.gives()[real[each]], same_rules_match(each, case)) for each in real)
+            this = call_is(call, policies[0].policy, case)
             # The first keeps proofs true. The second shows that nothing was left unknown.
-            agrees = not call.space.is_impossible(both(this, gives[real]))
-            agrees = agrees and call.space.is_impossible(both(this, negated(gives[real])))
-            yield real, None if agrees else f"seed {seed}: {case}\n{policy.bundle.files}"
+            agrees = not call.space.is_impossible(both(this, agree))
+            agrees = agrees and call.space.is_impossible(both(this, negated(agree)))
+            yield list(real.values()), None if agrees else case
 
 
-def test_the_translation_gives_the_gateways_verdict_and_no_other():
-    verdicts, differences = zip(*comparisons(SEEDS), strict=True)
+@pytest.mark.parametrize("seeds", [SEEDS, pytest.param(range(4, 28), marks=pytest.mark.heavy)])
+def test_the_translation_gives_the_gateways_verdict_and_no_other(seeds):
+    verdicts, differences = zip(*comparisons(seeds), strict=True)
     assert [each for each in differences if each] == []
-    assert min(Counter(verdicts)[ruling] for ruling in ("DENY", "ASK", "ALLOW")) >= 10
+    counts = Counter(chain(*verdicts))
+    assert min(counts[ruling] for ruling in ("DENY", "ASK", "ALLOW")) >= 10
 
 
 @pytest.mark.parametrize(

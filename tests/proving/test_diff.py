@@ -94,7 +94,7 @@ EDITS = {
     ),
     "promise": ({"pay": {"promise": "honours_keys"}}, MAYBE, CHANGED),
     "amendable": ({"pay": {"amendable": {"n": "any"}}}, MAYBE, STRICTER),
-    "model roles": ({"policy": {"model_roles": ["bot", "agent"]}}, STRICTER, MAYBE),
+    "model roles": ({"policy": {"model_roles": ["bot", "agent"]}}, STRICTER, LOOSER),
     "attribute": ({"policy": {"attributes": {"level": "string"}}}, LOOSER, LOOSER),
     "approval_ttl": ({"timing": {"approval_ttl": "48h"}}, MAYBE, STRICTER),
     "identity": ({"identity": {"leeway": "1h"}}, MAYBE, MAYBE),

@@ -154,8 +154,9 @@ class _Translation:
             case "items" if "prefixItems" not in schema and not isinstance(value, list):
                 return _items(data, lambda item: fits(item, value))
             case "minItems":
+                # An example can hold only items that some term names.
                 for kind in [*SORTS] * min(int(value) - 1, _MOST_ITEMS_NAMED):
-                    data.space.ask_about(data.space.variable(SORTS[kind]))
+                    data.members(kind).has(data.space.variable(SORTS[kind]))
                 return data.length >= int(value)
             case "maxItems":
                 return data.length <= int(value)

@@ -2,14 +2,14 @@
 
 A set is a function that says what is in it, so it may have any size. "Every member is so" becomes a
 flag. If the flag is false, a witness is a member that is not so. If it is true, the statement holds
-for each term that any set was asked about. Those terms are all that a formula can tell apart, so
+for each term that the set was asked about. Those terms are all that a formula can tell apart, so
 this is exact, and a solution's sets are finite.
 """
 
 import itertools
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Literal
 
@@ -33,7 +33,7 @@ class _Statement:
     flag: Term
     members: "Members"
     holds: Callable[[Term], Term]
-    applied_to: set[int] = field(default_factory=set)
+    applied: int = 0  # To how many of the terms that the set was asked about.
 
 
 class Space:
@@ -47,7 +47,6 @@ class Space:
         self._late: list[Callable[[], Term]] = []
         self._wishes: list[tuple[Wish, Term]] = []
         self._shared: dict[Hashable, Any] = {}
-        self._asked: dict[int, Term] = {}
         self._statements: list[_Statement] = []
         self._checks: list[tuple[Term, Term, Callable[[Any], bool]]] = []
 
@@ -86,12 +85,6 @@ class Space:
     def prefer(self, wish: Term, need: Wish = Wish.TIDY) -> None:
         self._wishes.append((need, wish))
 
-    def ask_about(self, term: Term) -> None:
-        self._asked.setdefault(term.get_id(), term)
-
-    def asked(self, sort: Term) -> list[Term]:
-        return [term for term in self._asked.values() if term.sort() == sort]
-
     def every(self, members: "Members", holds: Callable[[Term], Term]) -> Term:
         flag, witness = self.variable(z3.BoolSort()), self.variable(members.sort)
         self.know(implies(negated(flag), both(members.has(witness), negated(holds(witness)))))
@@ -118,10 +111,11 @@ class Space:
         return time.monotonic() + self._seconds
 
     def _solver(self, question: Term) -> z3.Solver:
-        for statement in self._statements:
-            for term in self.asked(statement.members.sort):
-                if term.get_id() not in statement.applied_to:
-                    statement.applied_to.add(term.get_id())
+        # To apply a statement about one set can ask another about the same term.
+        while behind := [s for s in self._statements if s.applied < len(s.members.asked)]:
+            for statement in behind:
+                for term in list(statement.members.asked.values())[statement.applied :]:
+                    statement.applied += 1
                     member = both(statement.flag, statement.members.has(term))
                     self.know(implies(member, statement.holds(term)))
         solver = z3.SimpleSolver()
@@ -162,7 +156,7 @@ class Members:
 
     def __init__(self, space: Space, sort: Term) -> None:
         self.sort = sort
-        self._space = space
+        self.asked: dict[int, Term] = {}
         self._contains = z3.Function(space.new_name(), sort, z3.BoolSort())
         self.is_empty = space.every(self, lambda _: constant(False))
         space.prefer(self.is_empty, Wish.READABLE)
@@ -170,18 +164,18 @@ class Members:
         one = space.variable(sort)
         space.know_later(
             lambda: implies(
-                few, both(*(implies(self.has(term), term == one) for term in space.asked(sort)))
+                few, both(*(implies(self.has(term), term == one) for term in self.asked.values()))
             )
         )
         space.prefer(few)
 
     def has(self, term: Term) -> Term:
-        self._space.ask_about(term)
+        self.asked.setdefault(term.get_id(), term)
         return self._contains(term)
 
     def least_size(self) -> Term:
         """How many different members the terms asked about come to."""
-        terms = self._space.asked(self.sort)
+        terms = list(self.asked.values())
         firsts = [
             both(self.has(term), *(term != earlier for earlier in terms[:number]))
             for number, term in enumerate(terms)
@@ -189,5 +183,5 @@ class Members:
         return z3.Sum([z3.If(first, 1, 0) for first in firsts])
 
     def value(self, model: z3.ModelRef) -> list[Any]:
-        terms = self._space.asked(self.sort)
+        terms = self.asked.values()
         return sorted({value_of(model, t) for t in terms if value_of(model, self._contains(t))})
