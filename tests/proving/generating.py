@@ -73,7 +73,10 @@ class Writer:
         optional = "(if {0} has {1} then {0}.{1} else 2)".format
         return self._one(
             depth,
-            [*(f"({n})" for n in self.random.sample(NUMBERS, 2)), optional("principal.attributes", "level")],
+            [
+                *(f"({n})" for n in self.random.sample(NUMBERS, 2)),
+                optional("principal.attributes", "level"),
+            ],
             [
                 self._between(self.number, "+", "-"),
                 lambda d: f"({self.number(d)} * {self.random.choice([2, -1, 3])})",

@@ -26,12 +26,16 @@ def data_is(data, value):
             data.has_null_item == (None in value),
             data_is(data.other_item, others[0]) if others else data.other_item.is_a("absent"),
             *(
-                members_are(data.space, data.members(k), [v for v in value if KINDS.get(type(v)) == k])
+                members_are(
+                    data.space, data.members(k), [v for v in value if KINDS.get(type(v)) == k]
+                )
                 for k in SORTS
             ),
         )
     kind = KINDS[type(value)]
-    return both(data.is_a(kind), data.scalar(kind) == (value if kind == "fraction" else constant(value)))
+    return both(
+        data.is_a(kind), data.scalar(kind) == (value if kind == "fraction" else constant(value))
+    )
 
 
 def call_is(call, policy, case):

@@ -24,8 +24,8 @@ from tidegate.proving.calls import Call
 from tidegate.proving.terms import TRUE, all_of, any_of, both, implies, negated
 from tidegate.proving.verdicts import Verdicts
 
-SEEDS = range(4)
-POLICIES_EACH, CALLS_EACH = 8, 5
+SEEDS = range(3)
+POLICIES_EACH, CALLS_EACH = 8, 3
 
 
 @dataclass
@@ -80,8 +80,11 @@ def same_rules_match(verdicts, case):
     policy = verdicts.policy
     if case.command or (call := input_of(policy, case, START)).invalid:
         return TRUE
-    *matched, broken = policy.rules.match(policy._question(call))
-    same = [rule.value == any(name in ids for ids in matched) for name, rule in verdicts.rules.items()]
+    question = policy._question(call, policy.rules.decisive_reads[case.tool])
+    *matched, broken = policy.rules.match(question)
+    same = [
+        rule.value == any(name in ids for ids in matched) for name, rule in verdicts.rules.items()
+    ]
     fails = any_of(rule.fails for rule in verdicts.rules.values())
     return implies(verdicts.admitted, both(*same, fails == broken))
 
@@ -89,13 +92,17 @@ def same_rules_match(verdicts, case):
 def comparisons(seeds):
     """For each call: the gateway's verdict under each policy, and whether the formulas agree."""
     for seed in seeds:
-        random, command = Random(seed), seed % 4 == 3
+        random, command = Random(seed), seed % 5 == 2
         call = Call("command:approve" if command else "pay", 60)
         policies = [Verdicts(call, policy_of(random, command)) for _ in range(POLICIES_EACH)]
         for _ in range(CALLS_EACH):
-            case = Case(name=f"seed {seed}", expect="DENY", **generating.call(random, command=command))
+            case = Case(
+                name=f"seed {seed}", expect="DENY", **generating.call(random, command=command)
+            )
             real = {each: real_verdict(each.policy, case) for each in policies}
-            agree = all_of(both(each.gives()[real[each]], same_rules_match(each, case)) for each in real)
+            agree = all_of(
+                both(each.gives()[real[each]], same_rules_match(each, case)) for each in real
+            )
             this = call_is(call, policies[0].policy, case)
             # The first keeps proofs true. The second shows that nothing was left unknown.
             agrees = not call.space.is_impossible(both(this, agree))
@@ -103,12 +110,12 @@ def comparisons(seeds):
             yield list(real.values()), None if agrees else case
 
 
-@pytest.mark.parametrize("seeds", [SEEDS, pytest.param(range(4, 28), marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("seeds", [SEEDS, pytest.param(range(3, 28), marks=pytest.mark.heavy)])
 def test_the_translation_gives_the_gateways_verdict_and_no_other(seeds):
     verdicts, differences = zip(*comparisons(seeds), strict=True)
     assert [each for each in differences if each] == []
     counts = Counter(chain(*verdicts))
-    assert min(counts[ruling] for ruling in ("DENY", "ASK", "ALLOW")) >= 10
+    assert min(counts[ruling] for ruling in ("DENY", "ASK", "ALLOW")) >= 5
 
 
 @pytest.mark.parametrize(

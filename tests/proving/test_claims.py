@@ -57,7 +57,9 @@ def test_a_set_may_have_any_size():
 
 
 def test_a_schema_is_a_bound():
-    policy = policy_with(n=INTEGER | {"maximum": 9}, id={"type": "string", "pattern": r"^[1-9]\d*$"})
+    policy = policy_with(
+        n=INTEGER | {"maximum": 9}, id={"type": "string", "pattern": r"^[1-9]\d*$"}
+    )
     assert proof(policy, "context.args.n > 9").level == "error"
     assert proof(policy, 'context.args.id like "0*"').level == "error"
     assert proof(policy, 'context.args.id like "*07"').level == "failed"

@@ -43,7 +43,9 @@ def test_a_counterexample_can_be_pasted_as_a_case(desk):
     edit(desk / "policy" / "risk.cedar", " && !context.read_only", " && context.read_only")
     result = run(policy, "prove", "--config", desk, "--timeout", 60)
     assert result.exit_code == 1
-    assert re.search(r"failed +no model's write .*claims.yaml:\d+\): This call gets ALLOW", result.stdout)
+    assert re.search(
+        r"failed +no model's write .*claims.yaml:\d+\): This call gets ALLOW", result.stdout
+    )
     case = re.search(r"(?m)(^  .*\n)+", result.stdout)[0]
     assert "origin: model" in case
     (desk / "policy" / "found.yaml").write_text(f"cases:\n{case}")
@@ -51,7 +53,19 @@ def test_a_counterexample_can_be_pasted_as_a_case(desk):
 
 
 def test_any_text_in_an_example_reads_back_the_same(tmp_path):
-    texts = ["${HOME}", "$${A:-b}", "1.0e5", "null", "no", "a: b", "x ", "\x1b[2J\n", "é😀", "", "<<"]
+    texts = [
+        "${HOME}",
+        "$${A:-b}",
+        "1.0e5",
+        "null",
+        "no",
+        "a: b",
+        "x ",
+        "\x1b[2J\n",
+        "é😀",
+        "",
+        "<<",
+    ]
     case = {"name": "a, b: c", "arguments": {"texts": texts, "010": {"a": None}}}
     assert all(line.isascii() and line.isprintable() for line in as_yaml(case).split("\n"))
     (tmp_path / "a.yaml").write_text(f"cases:\n{as_yaml(case)}")
@@ -68,7 +82,10 @@ def test_a_claim_that_no_call_meets_is_an_error(desk):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("claims:\n- {name: a, when: context.args.cents > 1, never: ALLOW}", r"yaml:2: a: when: it"),
+        (
+            "claims:\n- {name: a, when: context.args.cents > 1, never: ALLOW}",
+            r"yaml:2: a: when: it",
+        ),
         ("claims:\n- {name: a, never: allow}", r"yaml:2: claims.0.never"),
         ("claims:\n- {name: a, tool: [], never: ALLOW}", r"yaml:2: claims.0.tool"),
         ("claims:\n- {name: a, command: approve, never: ASK}", "take ASK out"),

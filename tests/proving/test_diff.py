@@ -32,7 +32,8 @@ def version(edit=("", ""), more="", pay=(), tools=(), policy=(), **settings):
         "amendable": {"n": "lower"},
     }
     desk = Settings(
-        tools={"pay": tool(**usual | dict(pay)), "look": tool({}, promise="read_only")} | dict(tools),
+        tools={"pay": tool(**usual | dict(pay)), "look": tool({}, promise="read_only")}
+        | dict(tools),
         policy={"model_roles": ["bot"], "attributes": {"level": "integer"}} | dict(policy),
         **settings,
     )
@@ -103,7 +104,9 @@ EDITS = {
 
 def worst(findings):
     levels = {each.level for each in findings}
-    return next(each for each in (LOOSER, "cannot tell", MAYBE, STRICTER, CHANGED) if each in levels)
+    return next(
+        each for each in (LOOSER, "cannot tell", MAYBE, STRICTER, CHANGED) if each in levels
+    )
 
 
 @pytest.mark.parametrize(("edit", "forward", "back"), EDITS.values(), ids=EDITS)

@@ -29,7 +29,10 @@ EXACT = [
     ({"not": {"const": 1}}, NUMBERS),
     ({"if": {"minimum": 2}, "then": {"maximum": 3}, "else": {"const": 0}}, NUMBERS),
     ({"$ref": "#/$defs/a", "maximum": 2, "$defs": {"a": {"minimum": 1}}}, NUMBERS),
-    ({"$schema": DRAFT_7, "$ref": "#/definitions/a", "maximum": 2, "definitions": {"a": {}}}, NUMBERS),
+    (
+        {"$schema": DRAFT_7, "$ref": "#/definitions/a", "maximum": 2, "definitions": {"a": {}}},
+        NUMBERS,
+    ),
     ({"items": {"type": "integer"}, "minItems": 1, "maxItems": 2}, ARRAYS),
     ({"properties": {"a": {"type": "integer"}}, "additionalProperties": False}, OBJECTS),
     ({"required": ["a"], "dependentRequired": {"a": ["b"]}}, OBJECTS),

@@ -72,7 +72,9 @@ def diff(
     from tidegate.proving.diff import differences
 
     before, after = (Version(desk, load_policy(desk)) for desk in map(load_settings, (old, new)))
-    found = chain(differences(before.policy, after.policy, timeout), changes(before, after, timeout))
+    found = chain(
+        differences(before.policy, after.policy, timeout), changes(before, after, timeout)
+    )
     levels = set(_report(found, as_json))
     if "looser" in levels:
         summary, code = "NEW is looser than OLD.", 1

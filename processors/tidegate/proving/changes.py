@@ -69,7 +69,9 @@ def _rule(name: str, old: Policy, new: Policy, is_new: bool, is_removed: bool) -
         level: Level = "stricter" if demands_as_much(after, before) else "may be looser"
         return level, f"It needed {_approvers(before)}, and now needs {_approvers(after)}."
     fate = "new" if is_new else "removed" if is_removed else "edited"
-    return "changed", f"It is {fate}" + (", and only observed." * (name in new.rules.observed) or ".")
+    return "changed", f"It is {fate}" + (
+        ", and only observed." * (name in new.rules.observed) or "."
+    )
 
 
 def _approvers(rule: Rule) -> str:

@@ -34,9 +34,7 @@ def differences(old: Policy, new: Policy, seconds: float) -> Iterator[Finding]:
         easier = both(held, needs_less(after.holds(), before.holds()))
         harder = both(held, needs_less(before.holds(), after.holds()))
         yield from find("looser", "approval may take other or fewer people", easier, _is_easier)
-        yield from find(
-            "stricter", "approval may take other or more people", harder, _is_harder
-        )
+        yield from find("stricter", "approval may take other or more people", harder, _is_harder)
 
 
 def _find(

@@ -91,7 +91,9 @@ class Evaluator:
         try:
             value, fails = self._evaluate(node)
         except UntranslatedError as gap:
-            return Result(self._space.unknown(str(gap)), self._space.unknown(str(gap), likely=False))
+            return Result(
+                self._space.unknown(str(gap)), self._space.unknown(str(gap), likely=False)
+            )
         if not z3.is_bool(value):
             return Result(FALSE, TRUE)
         value = z3.simplify(value)

@@ -18,6 +18,7 @@ import z3
 from tidegate.proving.terms import Term, both, constant, implies, negated, value_of
 
 _MOST_CORRECTIONS = 30
+_IDLE = {each.sort(): each for each in map(constant, ("", 0, False))}
 
 
 class Wish(IntEnum):
@@ -88,6 +89,8 @@ class Space:
     def every(self, members: "Members", holds: Callable[[Term], Term]) -> Term:
         flag, witness = self.variable(z3.BoolSort()), self.variable(members.sort)
         self.know(implies(negated(flag), both(members.has(witness), negated(holds(witness)))))
+        # The solver is slow over strings that nothing binds, so an idle witness gets a value.
+        self.know(implies(flag, witness == _IDLE[members.sort]))
         self._statements.append(_Statement(flag, members, holds))
         return flag
 
@@ -118,7 +121,7 @@ class Space:
                     statement.applied += 1
                     member = both(statement.flag, statement.members.has(term))
                     self.know(implies(member, statement.holds(term)))
-        solver = z3.SimpleSolver()
+        solver = z3.Solver()
         solver.add(z3.And(question, *self._known, *(fact() for fact in self._late)))
         return solver
 

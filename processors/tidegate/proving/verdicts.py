@@ -171,7 +171,8 @@ class Verdicts:
 
     def _arguments(self, tool: Signature) -> Value:
         given, reader = self.call.arguments, Arguments(tool, self.policy.bundle.format)
-        valid, needed = fits(given, tool.arguments), self.policy.needed[self.call.action]
+        valid = fits(given, tool.arguments)
+        needed = self.policy.rules.decisive_reads[self.call.action]
         self._needs.append(valid)
         typed = [constant(not _has_escape(reader.shape))]
         for name, shape in reader.shape.fields.items():
