@@ -151,9 +151,14 @@ def rules(random, *, command):
         if effect == "forbid":  # Or most calls would be denied.
             condition += f" when {{ {writer.test(0)} }}"
         written.append(f'@id("r{number}") {effect} {scope} {condition};')
-    watched = Writer(random).test(1)
-    scope = '(principal, action == Action::"pay", resource)'
-    return "\n".join([*written, f'@id("w") @observe forbid {scope} when {{ {watched} }};'])
+    if not command:
+        writer = Writer(random)
+        sums = [
+            f"{writer.number(2)} {random.choice(['<', '<='])} {writer.number(1)}" for _ in range(5)
+        ]
+        for number, condition in enumerate([*sums, writer.test(0), writer.test(0), writer.test(1)]):
+            written.append(f'@id("w{number}") @observe forbid {scope} when {{ {condition} }};')
+    return "\n".join(written)
 
 
 def call(random, *, command):

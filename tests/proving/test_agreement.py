@@ -21,11 +21,11 @@ from tidegate.events import Identity, keys
 from tidegate.events.calls import Reading, ToolCall
 from tidegate.proving import expressions, values
 from tidegate.proving.calls import Call
-from tidegate.proving.terms import TRUE, all_of, any_of, both, implies, negated
+from tidegate.proving.terms import TRUE, all_of, both, implies, negated
 from tidegate.proving.verdicts import Verdicts
 
 SEEDS = range(3)
-POLICIES_EACH, CALLS_EACH = 8, 3
+POLICIES_EACH, CALLS_EACH = 4, 4
 
 
 @dataclass
@@ -76,17 +76,17 @@ def policy_of(random, command):
 
 
 def same_rules_match(verdicts, case):
-    """A verdict hides most of its rules, so each rule's own result is compared too."""
+    """A verdict hides most of its rules. The gateway reports on each observed rule by itself."""
     policy = verdicts.policy
-    if case.command or (call := input_of(policy, case, START)).invalid:
+    if case.command:
         return TRUE
-    question = policy._question(call, policy.rules.decisive_reads[case.tool])
-    *matched, broken = policy.rules.match(question)
+    matched, broken = policy.observe(input_of(policy, case, START))
+    results = {name: verdicts.evaluate(policy.rules.parsed[name]) for name in policy.rules.observed}
     same = [
-        rule.value == any(name in ids for ids in matched) for name, rule in verdicts.rules.items()
+        both(value == (name in matched), fails == (name in broken))
+        for name, (value, fails) in sorted(results.items())
     ]
-    fails = any_of(rule.fails for rule in verdicts.rules.values())
-    return implies(verdicts.admitted, both(*same, fails == broken))
+    return implies(verdicts.admitted, all_of(same))
 
 
 def comparisons(seeds):

@@ -156,7 +156,7 @@ def test_a_mistaken_claim_is_refused(fields, message):
 
 def test_idle_rules():
     def rule(name, condition, notes=""):
-        return f'@id("{name}") {notes} forbid (principal, {PAY}) when {{ context.args.n {condition} }};'
+        return notes + forbid(f"context.args.n {condition}", PAY).replace('"x"', f'"{name}"')
 
     rules = [
         rule("ceiling", "> 100"),
