@@ -8,15 +8,14 @@ from typing import Annotated, Literal, NamedTuple
 
 import orjson
 import typer
-from pydantic import ValidationError
 
 from tidegate.cli.check_examples import check_examples
 from tidegate.cli.options import AsJson, Config
 from tidegate.core.features import desk_problem
 from tidegate.core.policy import Policy
-from tidegate.core.policy.cases import Cases, mismatch
+from tidegate.core.policy.cases import mismatch
 from tidegate.decisions import gives_probabilities
-from tidegate.errors import InputError, MissingExtraError, TidegateError
+from tidegate.errors import MissingExtraError, TidegateError
 from tidegate.events.versions import NEWEST
 from tidegate.kafka.check import problems
 from tidegate.kafka.cluster import Cluster
@@ -24,7 +23,7 @@ from tidegate.kafka.deployment import version_of
 from tidegate.kafka.trust import who_is_trusted
 from tidegate.models import prices_of
 from tidegate.settings import Settings, load_policy, load_settings
-from tidegate.settings.document import Document
+from tidegate.settings.cases import load_cases
 
 app = typer.Typer(add_completion=False)
 
@@ -32,7 +31,15 @@ app = typer.Typer(add_completion=False)
 class Finding(NamedTuple):
     level: Literal["ok", "warning", "failed"]
     area: Literal[
-        "settings", "policy", "cases", "models", "notify", "cluster", "identity", "version"
+        "settings",
+        "policy",
+        "cases",
+        "claims",
+        "models",
+        "notify",
+        "cluster",
+        "identity",
+        "version",
     ]
     message: str
 
@@ -94,25 +101,21 @@ def _version(settings: Settings, policy: Policy) -> Finding:
 
 
 def _cases(settings: Settings, policy: Policy) -> Iterator[Finding]:
-    directory = settings.base_dir / settings.policy.directory
-    paths = sorted([*directory.glob("[!.]*.yaml"), *directory.glob("[!.]*.yml")])
-    if not paths:
+    files = list(load_cases(settings, policy))
+    if not any(file.cases for file in files):
+        directory = settings.base_dir / settings.policy.directory
         yield Finding("warning", "cases", f"{directory} has no .yaml file of test cases.")
-    for path in paths:
-        document = Document(path)
-        try:
-            cases = Cases.model_validate(document.values).cases
-        except ValidationError as error:
-            problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-            place = tuple(map(str, problem["loc"]))
-            where = document.where(place)
-            raise InputError(f"{where}: {'.'.join(place)}: {problem['msg']}") from None
+    for name, cases, claims in files:
         wrong = [
-            Finding("failed", "cases", f"{document.where(('cases', str(n)))}: {case.name}: {how}")
-            for n, case in enumerate(cases)
+            Finding("failed", "cases", f"{where}: {case.name}: {how}")
+            for where, case in cases
             if (how := mismatch(policy, case, datetime.now(UTC)))
         ]
-        yield from wrong or [Finding("ok", "cases", f"{len(cases)} pass in {path.name}")]
+        if cases:
+            yield from wrong or [Finding("ok", "cases", f"{len(cases)} pass in {name}")]
+        if claims:
+            message = f"{len(claims)} well formed in {name}. `tidegate policy prove` proves them."
+            yield Finding("ok", "claims", message)
 
 
 def _models(settings: Settings) -> Iterator[Finding]:

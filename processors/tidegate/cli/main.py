@@ -14,6 +14,7 @@ COMMANDS = {
     "demo": "Start everything, play the example requests and print what happened.",
     "init": "Write a copy of the example desk to edit.",
     "check": "Validate settings, policy, policy test cases and the cluster.",
+    "policy": "Prove a policy's claims, or compare two policies.",
     "run": "Run the named stages, or all of them.",
     "status": "Print workers, lag, policy versions, paused tools and what waits.",
     "send": "Publish requests.",
