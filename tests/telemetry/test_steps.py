@@ -155,6 +155,39 @@ def test_a_violation_names_its_rule_or_the_lack_of_a_permit():
     assert violations == {"refund-ceiling": 1, "_NO_PERMIT": 1}
 
 
+def with_facts():
+    """A refund that reads its order first, with an observed rule that matches and one that fails."""
+    rules = "".join(
+        f'@id("{name}") @observe forbid (principal, action == Action::"refund_order", resource) '
+        f"when {{ context.facts.{name} > 0 }};"
+        for name in ("seen", "broken")
+    )
+    tool = {
+        "reads": {"order": {"tool": "get_order", "arguments": {"order_id": "args.order_id"}}},
+        "facts": {
+            "seen": {"type": "integer", "value": "order.total_cents"},
+            "broken": {"type": "integer", "value": "order.no_such_field"},
+        },
+    }
+    return {"rules": rules, "tools": {"refund_order": tool}}
+
+
+def test_reads_for_facts_are_no_calls_and_observed_rules_are_counted():
+    world = Watched(**with_facts())
+    world.request(operation=refund(100))
+    world.end_job(output={"total_cents": 5000})
+    world.end_job()
+    assert world.result().status == "completed"
+    assert world.series("tidegate.verdicts", "tool", "ruling") == {"refund_order ALLOW": 1}
+    assert world.series("tidegate.fact_reads", "tool", "ruling") == {"get_order ALLOW": 1}
+    for name in ("tidegate.tool.attempts", "tidegate.tool.outcomes"):
+        sent = world.series(name, "tool", "purpose")
+        assert sent == {"get_order facts": 1, "refund_order call": 1}
+    observed = world.series("tidegate.policy.observed", "rule", "result")
+    assert observed == {"seen match": 1, "broken error": 1}
+    assert world.series("tidegate.policy.violations") == {}
+
+
 def test_an_unknown_cost_is_counted_apart():
     world = Watched()
     for request_id, cost in (("a", Decimal("0.25")), ("b", None)):

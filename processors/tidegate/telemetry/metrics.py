@@ -1,12 +1,14 @@
 """What is counted: from an authority stage's committed steps, and a model stage's answers."""
 
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
 from tidegate.core.stage import Received, Step
 from tidegate.events import audit
+from tidegate.events.calls import Effect
 from tidegate.events.models import Answer
 from tidegate.events.requests import Usage
 from tidegate.telemetry.instruments import Instruments
@@ -14,6 +16,7 @@ from tidegate.telemetry.labels import Labels
 from tidegate.telemetry.steps import Taken, dead_letter_code, seconds_waited
 
 _NO_PERMIT = "_NO_PERMIT"
+_MOST_READS = 50_000
 
 
 def _stage_seconds(make: Instruments) -> Callable[[float, tuple[()]], None]:
@@ -62,6 +65,25 @@ class AnswerMetrics:
         self._seconds(seconds, ())
 
 
+class _Purposes:
+    """Which open effects are reads for facts. The dispatcher's audit entries do not say."""
+
+    def __init__(self) -> None:
+        self._reads: OrderedDict[str, None] = OrderedDict()
+
+    def note(self, effect: Effect) -> None:
+        if effect.read_for:
+            self._reads[effect.dedup_key] = None
+            if len(self._reads) > _MOST_READS:
+                self._reads.popitem(last=False)
+
+    def of(self, dedup_key: str) -> str:
+        return "facts" if dedup_key in self._reads else "call"
+
+    def ended(self, dedup_key: str) -> None:
+        self._reads.pop(dedup_key, None)
+
+
 class StepMetrics:
     def __init__(self, make: Instruments, labels: Labels) -> None:
         self._labels = labels
@@ -81,9 +103,22 @@ class StepMetrics:
         self._violations = count(
             "tidegate.policy.violations", "{rule}", "Rules broken.", "tool", "origin", "rule"
         )
-        self._attempts = count("tidegate.tool.attempts", "{attempt}", "Sends begun.", "tool")
+        self._observed = count(
+            "tidegate.policy.observed", "{rule}", "Observed rules.", "tool", "rule", "result"
+        )
+        self._reads = count("tidegate.fact_reads", "{read}", "Reads judged.", "tool", "ruling")
+        self._purposes = _Purposes()
+        self._attempts = count(
+            "tidegate.tool.attempts", "{attempt}", "Sends begun.", "tool", "purpose"
+        )
         self._outcomes = count(
-            "tidegate.tool.outcomes", "{call}", "How calls ended.", "tool", "outcome", "code"
+            "tidegate.tool.outcomes",
+            "{call}",
+            "How calls ended.",
+            "tool",
+            "purpose",
+            "outcome",
+            "code",
         )
         self._waits = count(
             "tidegate.waits", "{wait}", "Waits for a person, opened and closed.", "kind", "state"
@@ -117,6 +152,10 @@ class StepMetrics:
         for event, step, _, _ in steps:
             if type(event) is Received and (code := dead_letter_code(step)):
                 self._dead_letters[self._labels.code(code),] += 1
+            if type(event) is Effect:
+                self._purposes.note(event)
+            for job in step.jobs:
+                self._purposes.note(job.effect)
             for entry in step.entries:
                 if count := self._counters.get(type(entry)):
                     count(entry, step)
@@ -127,7 +166,13 @@ class StepMetrics:
     def _verdict(self, entry: audit.VerdictEntry, _: Step) -> None:
         labels = self._labels
         tool, origin = labels.tool(entry.facts.tool), entry.facts.origin
+        if entry.facts.read_for:
+            self._reads[tool, entry.ruling] += 1
+            return
         self._verdicts[tool, origin, entry.ruling] += 1
+        for result, rules in (("match", entry.observed), ("error", entry.observe_errors)):
+            for rule in rules or ():
+                self._observed[tool, labels.rule(rule), result] += 1
         if entry.ruling != "DENY":
             return
         self._denials[tool, origin, labels.code(entry.code)] += 1
@@ -136,11 +181,12 @@ class StepMetrics:
                 self._violations[tool, origin, labels.rule(rule)] += 1
 
     def _dispatch(self, entry: audit.DispatchEntry, _: Step) -> None:
-        self._attempts[self._labels.tool(entry.tool),] += 1
+        self._attempts[self._labels.tool(entry.tool), self._purposes.of(entry.dedup_key)] += 1
 
     def _outcome(self, entry: audit.OutcomeEntry, _: Step) -> None:
-        labels = self._labels
-        self._outcomes[labels.tool(entry.tool), entry.outcome, labels.code(entry.code)] += 1
+        tool, code = self._labels.tool(entry.tool), self._labels.code(entry.code)
+        self._outcomes[tool, self._purposes.of(entry.dedup_key), entry.outcome, code] += 1
+        self._purposes.ended(entry.dedup_key)
 
     def _approval(self, entry: audit.ApprovalEntry, step: Step) -> None:
         key = (entry.approval_kind, entry.state)
