@@ -156,7 +156,7 @@ def test_a_violation_names_its_rule_or_the_lack_of_a_permit():
 
 
 def with_facts():
-    """A refund that reads its order first, with an observed rule that matches and one that fails."""
+    """A refund that reads its order first, with two observed rules, of which one fails."""
     rules = "".join(
         f'@id("{name}") @observe forbid (principal, action == Action::"refund_order", resource) '
         f"when {{ context.facts.{name} > 0 }};"
