@@ -11,7 +11,7 @@
 {{- $pod := dict "root" $ "name" $name "values" $values "desk" $desk }}
 {{- $annotations := deepCopy $values.podAnnotations }}
 {{- if $isServer }}
-{{- $pod = merge $pod (dict "port" 8400 "args" (list $name "--host" "0.0.0.0" "--port" "8400")) }}
+{{- $pod = merge $pod (dict "port" 8380 "args" (list $name "--host" "0.0.0.0" "--port" "8380")) }}
 {{- /* A restart would not mend a broker that is away, so it lives while it listens. */}}
 {{- $_ := set $pod "live" "tcpSocket: {port: http}" }}
 {{- else }}
