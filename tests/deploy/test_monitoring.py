@@ -39,9 +39,8 @@ def port(tmp_path):
             world.monitors[stage].changed("running", ())
         for request_id, cents in (("paid", 100), ("denied", 500_000)):
             world.request(request_id, operation=refund(cents))
-            world.end_job(output={"total_cents": 5000})
             while world.jobs:
-                world.end_job()
+                world.end_job(output={"total_cents": 5000})
         world.request("lost", operation=cancel_shipment())
         world.end_job("unknown")
         world.wait(minutes=5)

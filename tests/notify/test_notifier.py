@@ -5,9 +5,11 @@ from concurrent.futures import Future
 from datetime import timedelta
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.support.world import START, SUPERVISOR, World, cancel_shipment, refund
 from tidegate._support.processes import free_port
+from tidegate.cli import check, run
 from tidegate.errors import InputError
 from tidegate.notify import notifier, sending
 from tidegate.notify.checking import findings
@@ -186,6 +188,17 @@ def test_a_mistaken_entry_stops_the_desk_from_loading(wrong):
     with pytest.raises(InputError, match=r"notify") as refusal:
         load_settings(EXAMPLE_DESK, notify=[wrong])
     assert "hunter2" not in str(refusal.value)
+
+
+def test_run_and_check_take_in_the_notifier_only_where_the_desk_has_one(monkeypatch):
+    started, options = [], ["--config", str(EXAMPLE_DESK)]
+    monkeypatch.setattr(run, "supervise", lambda commands, *_: started.append("notify" in commands))
+    variables = {"TIDEGATE_NOTIFY": '[{"url": {"env": "A"}}]', "A": "not a URL"}
+    for env in ({}, variables):
+        CliRunner().invoke(run.app, options, env=env)
+    assert started == [False, True]
+    checked = CliRunner().invoke(check.app, [*options, "--offline"], env=variables)
+    assert checked.exit_code == 1 and "A does not hold a URL" in checked.stdout
 
 
 def test_a_service_that_is_down_leaves_its_url_in_no_log(monkeypatch, tmp_path):
