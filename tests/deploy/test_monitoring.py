@@ -48,7 +48,7 @@ def port(tmp_path):
         world.request("text", AGENT, text="Say sorry")
         question, usage = world.questions[0], Usage(decision_calls=2, cost_usd=None)
         answer = route_answer(question, "draft", usage=usage, known_cost_usd=Decimal("0.25"))
-        world.monitors["decision"].on_answer(question, answer, 1)
+        world.monitors["decision"].on_answer(question, answer.model_copy(update={"model": "m"}), 1)
         world.monitors["notify"].on_notice("SLACK_URL", False)
         world.monitors["intake"].sampled((), {("requests", 0): 3})
         world.sample("router")
