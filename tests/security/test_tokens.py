@@ -66,6 +66,32 @@ def test_approvers_need_a_token_too(issuer):
     assert take(approve, intake, headers=headers).event.sender == Identity(id="agent-4")
 
 
+@pytest.mark.parametrize(
+    ("claims", "identity"),
+    [
+        pytest.param(
+            {"aud": None, "client_id": "desk", "cognito:groups": ["support"]},
+            {"claims": {"roles": "cognito:groups"}},
+            id="Cognito names a client and no audience",
+        ),
+        pytest.param(
+            {"resource_access": {"desk": {}, "desk.example.com": {"roles": ["support"]}}},
+            {"claims": {"roles": "resource_access.desk.example.com.roles"}},
+            id="a Keycloak client's id has dots",
+        ),
+        pytest.param({"sub": 17, "jti": 5, "roles": ["support"]}, {}, id="the subject is a number"),
+        pytest.param(
+            {"aud": ["account", "https://desk.example/mcp"], "roles": ["support"]},
+            {"audience": ["desk", "https://desk.example/mcp"]},
+            id="an MCP client asked for the server's URL",
+        ),
+    ],
+)
+def test_tokens_as_real_issuers_write_them_are_taken(issuer, claims, identity):
+    admitted = admit(intake_for(issuer, **identity), issuer.token(**{"sub": "17"} | claims))
+    assert admitted.requester == Identity(id="17", roles=["support"])
+
+
 def test_claims_are_mapped(issuer):
     claims = {"id": "uid", "tenant": "https://app.example/org", "roles": "realm.scope"}
     intake = intake_for(
@@ -83,6 +109,10 @@ def test_claims_are_mapped(issuer):
     [
         ({"aud": "another"}, "another audience"),
         ({"aud": None}, "no aud claim"),
+        ({"aud": ["de", ["desk"]]}, "another audience"),
+        ({"aud": "another", "client_id": "desk"}, "another audience"),
+        ({"aud": None, "client_id": "another"}, "another audience"),
+        ({"sub": True}, "no usable sub"),
         ({"iss": Issuer.NAME[:-1]}, "another issuer"),
         ({"iss": None}, "no iss claim"),
         ({"exp": None}, "needs a time"),

@@ -18,7 +18,7 @@ def serve(
     host: Annotated[str | None, typer.Option(help="Default: serve.host, or 127.0.0.1.")] = None,
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, help="Default: serve.port, or 8400. 0 takes a free one."),
+        typer.Option(min=0, max=65535, help="Default: serve.port, or 8380. 0 takes a free one."),
     ] = None,
     console: Annotated[bool, typer.Option(help="Serve the approvers' console too.")] = True,
 ) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import jwt
+from jwt.types import Options
 
 from tidegate.errors import InputError
 from tidegate.events.base import Identity, Reason
@@ -15,6 +16,16 @@ from tidegate.settings.identity import Claims, IdentitySettings
 TOKEN_BYTES = 32_768
 _NAME_CHARACTERS = 256
 _LATEST_TIME = 2**53
+# PyJWT would hold the times against this machine's clock, insist on `aud`, and refuse a `sub` or a
+# `jti` that is a number.
+_CHECKED_HERE: Options = {
+    "verify_exp": False,
+    "verify_nbf": False,
+    "verify_iat": False,
+    "verify_aud": False,
+    "verify_sub": False,
+    "verify_jti": False,
+}
 
 
 def _invalid(why: str) -> Reason:
@@ -39,7 +50,8 @@ class Verifier:
         claims = self._signed_claims(token, at)
         if isinstance(claims, Reason):
             return claims
-        return self._untimely(claims, at) or _identity(claims, self._settings.claims)
+        refusal = self._misdirected(claims) or self._untimely(claims, at)
+        return refusal or _identity(claims, self._settings.claims)
 
     def _signed_claims(self, token: str, at: datetime) -> dict[str, Any] | Reason:
         try:
@@ -53,26 +65,28 @@ class Verifier:
             if key.algorithm not in (None, algorithm):
                 continue
             try:
-                return jwt.decode(
-                    token,
-                    key.public,
-                    algorithms=[algorithm],
-                    issuer=self._settings.issuer,
-                    audience=self._settings.audience,
-                    # PyJWT would hold the times against this machine's clock.
-                    options={"verify_exp": False, "verify_nbf": False, "verify_iat": False},
-                )
+                issuer = self._settings.issuer
+                return jwt.decode(token, key.public, [algorithm], _CHECKED_HERE, issuer=issuer)
             except (jwt.InvalidSignatureError, jwt.InvalidKeyError, TypeError):
                 continue  # PyJWT raises TypeError for a key of another family.
             except jwt.InvalidIssuerError:
                 return _invalid("is from another issuer")
-            except jwt.InvalidAudienceError:
-                return _invalid("is for another audience")
             except jwt.MissingRequiredClaimError as error:
                 return _invalid(f"has no {error.claim} claim")
             except (jwt.PyJWTError, RecursionError, ValueError):
                 return _invalid("is malformed")
         return _invalid("is not signed by a key of the issuer")
+
+    def _misdirected(self, claims: dict[str, Any]) -> Reason | None:
+        """Cognito's access tokens name their client, and no audience. An `aud` always decides."""
+        named = claims.get("aud")
+        if named is None:
+            named = claims.get("client_id")
+        if not named:
+            return _invalid("has no aud claim")
+        ours = self._settings.audiences
+        is_ours = any(each in ours for each in (named if isinstance(named, list) else [named]))
+        return None if is_ours else _invalid("is for another audience")
 
     def _untimely(self, claims: dict[str, Any], at: datetime) -> Reason | None:
         expiry, start = claims.get("exp"), claims.get("nbf", 0)
@@ -88,14 +102,15 @@ def _is_time(value: Any) -> bool:
     return type(value) in (int, float) and 0 <= value < _LATEST_TIME
 
 
-def _claim(claims: dict[str, Any], path: str) -> Any:
-    """A claim's own name comes first, because names that are URLs have dots in them."""
+def _claim(claims: Any, path: str) -> Any:
+    """At each level the longest name comes first, because URLs and client ids have dots in them."""
+    if not isinstance(claims, dict):
+        return None
     if path in claims:
         return claims[path]
-    value: Any = claims
-    for name in path.split("."):
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
+    dots = [place for place, character in enumerate(path) if character == "."]
+    found = (_claim(claims.get(path[:dot]), path[dot + 1 :]) for dot in reversed(dots))
+    return next((value for value in found if value is not None), None)
 
 
 def _name(value: Any) -> str | None:

@@ -56,13 +56,17 @@ class IdentitySettings(Section):
     mode: Literal["trusted", "jwt"] = "trusted"
     jwks_url: Annotated[HttpUrl, AfterValidator(_tamper_proof)] | None = None
     issuer: str | None = None
-    audience: str | None = None
+    audience: str | list[Annotated[str, Field(min_length=1)]] | None = None
     algorithms: list[Algorithm] = Field(["RS256", "PS256", "ES256", "EdDSA"], min_length=1)
     leeway: Duration = timedelta(seconds=30)
     refresh: Duration = timedelta(minutes=5)
     ca_file: Path | None = None
     claims: Claims = Claims()
     delegates: list[Delegate] = Field(default_factory=list)
+
+    @property
+    def audiences(self) -> list[str]:
+        return [self.audience] if isinstance(self.audience, str) else self.audience or []
 
     @model_validator(mode="after")
     def _fits_the_mode(self) -> Self:

@@ -18,7 +18,7 @@ class ServeSettings(Section):
     """
 
     host: str = "127.0.0.1"
-    port: int = Field(8400, ge=1, le=65535)
+    port: int = Field(8380, ge=1, le=65535)
     url: HttpUrl | None = None
     mcp_wait: Duration = MCP_WAIT
     max_open: int = Field(4_000, ge=1)
