@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from tidegate.client import Inbox, Record
@@ -33,6 +34,19 @@ def test_reviews_come_by_urgency_after_unknown_outcomes_and_held_calls():
         inbox.apply(each)
     order = [approval.approval_id for approval in inbox.pending()]
     assert order == ["unknown", "call", "later call", "urgent", "calm", "unrated"]
+
+
+def test_the_latest_snapshot_counts_when_an_item_changes_or_opens_again():
+    inbox, first = Inbox(), record("a", "tool_call", 0)
+
+    def pending_after(**change):
+        inbox.apply(replace(first, event=first.event.model_copy(update=change)))
+        return [approval.approved_by for approval in inbox.pending()]
+
+    assert pending_after() == [[]]
+    assert pending_after(approved_by=["sup-1"]) == [["sup-1"]]
+    assert pending_after(state="approved") == []
+    assert pending_after() == [[]]
 
 
 def test_an_unreadable_record_is_no_tombstone():

@@ -88,6 +88,13 @@ def _show(screen: Console, scene: Scene) -> None:
         screen.print(Padding(Text(printable(line)), (0, 0, 0, 5), expand=False))
 
 
+def curl_line(url: str) -> str:
+    """In the demo, a principal's id stands in for their token."""
+    envelope = '{"request_id": "curl-1", "text": "Where is order 1842?"}'
+    headers = ["-H", "Authorization: Bearer cust-17", "-H", "Content-Type: application/json"]
+    return shlex.join(["curl", f"{url}/v1/requests", *headers, "-d", envelope])
+
+
 async def _stay(stack: Stack, config: Path, console_port: int | None) -> None:
     settings, options = stack.settings, []
     if settings.bootstrap_servers != f"{LOOPBACK}:{_USUAL_PORT}":
@@ -99,6 +106,7 @@ async def _stay(stack: Stack, config: Path, console_port: int | None) -> None:
     ) as url:
         _note(f"\nConsole  {url}\nKafka    {settings.bootstrap_servers}")
         _note(f"Shop     {stack.shop_url}/ledger")
+        _note(f"API      {url}/openapi.json\n\n{curl_line(url)}\n")
         if options:
             _note(f"For other commands: export {' '.join(options)}")
         _note("Running until Ctrl-C.")

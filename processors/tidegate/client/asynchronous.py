@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 from tidegate.client import matching, payloads
@@ -15,6 +16,7 @@ from tidegate.events import Approval, Command, CommandResult, Envelope, Result
 from tidegate.settings import Settings, load_settings
 
 DEFAULT_TIMEOUT = 60.0
+_RECENT_OFFSETS = 2_000
 
 
 class AsyncClient:
@@ -90,18 +92,21 @@ class AsyncClient:
             if result and theirs and result.status != "conflict":
                 latest = matching.unmarked(result.original or result)
 
-        async with AsyncFeed[Result](
-            self._link, "results", from_start=True, key=request_id
-        ) as feed:
-            while batch := await feed.catch_up():
-                for record in batch:
-                    note(record.event)
-            try:
-                async with asyncio.timeout(wait):
-                    while not (latest and latest.final):
-                        note((await anext(feed)).event)
-            except TimeoutError:
-                pass
+        # Most questions are about recent requests, and those need only the end of the partition.
+        for last in (_RECENT_OFFSETS, None):
+            feed = AsyncFeed[Result](
+                self._link, "results", from_start=True, last=last, key=request_id
+            )
+            async with feed:
+                while batch := await feed.catch_up():
+                    for record in batch:
+                        note(record.event)
+                if latest or last is None:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(wait):
+                            while not (latest and latest.final):
+                                note((await anext(feed)).event)
+                    break
         return latest
 
     async def command(

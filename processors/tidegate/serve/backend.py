@@ -144,15 +144,14 @@ class Backend:
         changed, give_up = asyncio.Event(), time.monotonic() + wait
         with self.follower.listening("results", request_id, lambda _: changed.set()):
             async with self.patience(max(wait, self._grace)):
-                while not self._known(who, request_id):
+                while not (self._known(who, request_id) and self._has_all(who, request_id)):
                     await self._next_change(changed)
             async with self.patience(give_up - time.monotonic()):
                 while not ((known := self._known(who, request_id)) and known.final):
                     await self._next_change(changed)
-        latest = self.index.latest(who, request_id)
-        if not (latest and latest.result.final):
-            self.require_current(history=not (latest and latest.live))
         known = self._known(who, request_id)
+        if not (known and known.final):
+            self.require_current(history=not self._has_all(who, request_id))
         return known and for_requester(known)
 
     @property
@@ -166,6 +165,13 @@ class Backend:
         with suppress(TimeoutError):
             async with asyncio.timeout(None if self.follower.loaded.is_set() else _LOOK_SECONDS):
                 await changed.wait()
+
+    def _has_all(self, who: Identity, request_id: str) -> bool:
+        """Whether the unread part of the backlog cannot hold a later result of this request."""
+        if self.follower.loaded.is_set():
+            return True
+        latest = self.index.latest(who, request_id)
+        return latest is not None and (latest.live or latest.result.final)
 
     def _known(self, who: Identity, request_id: str) -> Result | None:
         if latest := self.index.latest(who, request_id):

@@ -12,6 +12,8 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request
 from fastapi.routing import APIRoute
+from opentelemetry import context
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive, Scope, Send
 
@@ -61,9 +63,12 @@ class Entrance:
             raise Problem(503, "busy", "The server has too many calls open. Nothing was sent.")
         self._open[key] += 1
         self._total += 1
+        # The records that the call publishes carry the caller's trace on.
+        trace = context.attach(TraceContextTextMapPropagator().extract(request.headers))
         try:
             yield await _with_body(request) if request.method == "POST" else request.receive
         finally:
+            context.detach(trace)
             self._total -= 1
             self._open[key] -= 1
             if not self._open[key]:
