@@ -10,14 +10,14 @@ topics:
   requests:
     doc: Envelopes, with any key or none.
     event: Envelope
-    writers: [producer]
+    writers: [producer, server]
     readers: [intake]
     retention: 7d
     append_time: true
   commands:
     doc: Approve, reject, review, resolve, cancel, pause and resume.
     event: Command
-    writers: [producer, approver]
+    writers: [producer, approver, server]
     readers: [intake]
     retention: 7d
     append_time: true
@@ -25,13 +25,13 @@ topics:
     doc: A request's status changes, in order, keyed by request id.
     event: Result
     writers: [router]
-    readers: [producer, approver]
+    readers: [producer, approver, server]
     retention: 7d
   approvals:
     doc: Snapshots of what waits for a person, keyed by approval id.
     event: Approval
     writers: [router]
-    readers: [approver, auditor, notify]
+    readers: [approver, auditor, notify, server]
     compact: true
     # For users of aiokafka, which cannot read past a transaction marker that compaction has
     # emptied. Confluent Cloud allows no more.
@@ -40,7 +40,7 @@ topics:
     doc: The answer to every command, keyed by command id.
     event: CommandResult
     writers: [router]
-    readers: [producer, approver]
+    readers: [producer, approver, server]
     retention: 7d
   outbox:
     doc: Authorized effects, each with a dedup-key header.
@@ -52,7 +52,7 @@ topics:
     doc: Every route, verdict, approval, command and outcome, in hash chains.
     event: AuditRecord
     writers: [router, gateway, dispatcher]
-    readers: [auditor]
+    readers: [auditor, server]
     retention: 400d
   policies:
     doc: Every policy that has been in force, keyed by its hash.
@@ -71,7 +71,7 @@ topics:
   admitted:
     doc: Requests and commands with an established identity, keyed by requester.
     writers: [intake]
-    readers: [router]
+    readers: [router, server]
     retention: 7d
   routed.decision:
     doc: Questions for the decision model.

@@ -71,3 +71,12 @@ def shop(tmp_path):
 
     with FaultyShop(tmp_path / "shop") as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def keycloak(tmp_path_factory):
+    """Real Keycloak, for `heavy` tests: `.issuer`, `.settings()` and `.token(user)`."""
+    from tests.support.keycloak import running_keycloak
+
+    with running_keycloak(tmp_path_factory.mktemp("keycloak")) as running:
+        yield running
