@@ -52,7 +52,7 @@ class Airline:
 
 
 async def judged(rows):
-    """For each row: whether its call reached the airline, and the rules that it was found to break."""
+    """For each row: whether its call reached the airline, and the rules that it broke."""
     airline, port = Airline(), free_port()
     os.environ["AIRLINE_URL"] = f"http://{LOOPBACK}:{port}"
     desk = load_settings(DESK)

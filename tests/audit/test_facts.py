@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.auditing import edit, evidence_of, faults, find, rechained
+from tests.support.auditing import edit, evidence_of, exported, faults, find, rechained
 from tests.support.hotel import CREDITS, GUEST, MANAGERS, OUTSIDER, RULES, Hotel, hotel_desk
 from tidegate.audit.log import Log
 from tidegate.audit.replay import replay
@@ -98,3 +98,10 @@ def test_replay_says_where_it_needs_a_fact_that_was_never_recorded(hotel, rule, 
     rules = f'{STRICT}@id("new") forbid {CREDITS} when {{ {rule} }};'
     changes = replayed(hotel, rules, tools={"credit": {"facts": facts}})
     assert ("tiny", "ALLOW", None, ["facts"]) in changes
+
+
+def test_observed_lists_what_a_rule_would_have_stopped(hotel, audit, tmp_path):
+    export = exported(evidence_of(hotel), tmp_path / "audit.jsonl")
+    (line,) = audit("observed", "--file", export, "--json").lines
+    assert (line["rule"], line["request_id"], line["ruling"]) == ("tiny", "tiny", "ALLOW")
+    assert "tiny: would have stopped 1, failed on 0." in audit("observed", "--file", export).out

@@ -18,6 +18,7 @@ from tests.support.hotel import (
 from tests.support.world import START
 from tidegate.core.gateway import Gateway
 from tidegate.core.memory import Message
+from tidegate.core.policy.bounds import unbounded_amounts
 from tidegate.core.router import Router
 from tidegate.errors import InputError
 from tidegate.events.calls import ReadFor
@@ -306,3 +307,22 @@ def test_two_rules_with_two_roles_each_collect_their_own_approval(hotel):
     assert hotel.approval().roles == ["finance"]
     assert hotel.decide("approve", MANAGERS[1]).reason.code == "role_required"
     assert (hotel.decide("approve", FINANCE).reason, hotel.credited) == (None, [200])
+
+
+def test_null_for_an_optional_argument_counts_as_left_out(hotel):
+    hotel.request("r", CLERK, operation=credit(1, why=None))
+    assert hotel.next_job().effect.arguments == {"stay": "S1", "amount": 1}
+
+
+@pytest.mark.parametrize(
+    ("rule", "unbounded"),
+    [
+        ("context.facts.paid > 0", [("credit", "amount")]),
+        ("context.facts.cents > 5", []),
+        ("context.totals.credited > 5", []),
+    ],
+)
+def test_an_amount_that_nothing_bounds_is_found(rule, unbounded):
+    watching = f'@id("b") @observe forbid {CREDITS} when {{ context.facts.cents > 1 }};'
+    _, policy = hotel_desk(f'@id("a") forbid {CREDITS} when {{ {rule} }};{watching}')
+    assert list(unbounded_amounts(policy)) == unbounded

@@ -27,13 +27,14 @@ import pytest
 import yaml
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from tests.support.desks import copy_example
 from tidegate._support.processes import Child
 from tidegate.events.codec import decode_stage_event
 from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.connection import Connection
 from tidegate.kafka.registry import build_codec
 from tidegate.kafka.topics import AUTHORITY_STAGES, Topics, apply
-from tidegate.settings import EXAMPLE_DESK, load_settings
+from tidegate.settings import load_settings
 
 PATIENCE = 90
 BYTECODE = Path(__file__).parents[2] / ".pytest_cache" / "bytecode"
@@ -69,7 +70,9 @@ class Seen(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, bootstrap_servers, prefix, directory, shop_url=None, *, env=None, **desk):
+    def __init__(
+        self, bootstrap_servers, prefix, directory, shop_url=None, *, env=None, facts=False, **desk
+    ):
         self.directory = Path(directory)
         self.config = self.directory / "desk" / "tidegate.yaml"
         self.state_dir = self.directory / "state"
@@ -78,7 +81,7 @@ class Pipeline:
             # Or each worker would spend seconds compiling its libraries.
             self.env["PYTHONPYCACHEPREFIX"] = str(BYTECODE)
         self.workers = []
-        shutil.copytree(EXAMPLE_DESK.parent, self.config.parent, dirs_exist_ok=True)
+        copy_example(self.config.parent, facts=facts)
         if shop_url:
             text = self.config.read_text()
             self.config.write_text(re.sub(r"\$\{TIDEGATE_SHOP_URL[^}]*\}", shop_url, text))

@@ -1,17 +1,20 @@
-"""The example desk on the in-memory driver, with a test playing the models and the tools."""
+"""The example desk less its facts, in memory, with a test playing the models and the tools."""
 
 import itertools
 import json
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from tests.support.desks import copy_example
 from tidegate.core.memory import Driver
 from tidegate.core.policy import Policy
 from tidegate.events.audit import read_entry
 from tidegate.events.calls import Report
 from tidegate.events.models import DraftAnswer, Proposal, RouteAnswer
 from tidegate.events.requests import Usage
-from tidegate.settings import EXAMPLE_DESK, load_settings
+from tidegate.settings import load_settings
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 CUSTOMER = {"id": "cust-17", "roles": ["customer"], "attributes": {"orders": ["1842"]}}
@@ -20,7 +23,9 @@ AGENT = {"id": "agent-4", "roles": ["support"]}
 OTHER_AGENT = {"id": "agent-5", "roles": ["support"]}
 SUPERVISOR = {"id": "sup-1", "roles": ["supervisor"]}
 OTHER_SUPERVISOR = {"id": "sup-2", "roles": ["supervisor"]}
-POLICY_FILES = {p.name: p.read_text() for p in (EXAMPLE_DESK.parent / "policy").glob("*.cedar")}
+_FOLDER = TemporaryDirectory()
+PLAIN_DESK = copy_example(Path(_FOLDER.name), facts=False)
+POLICY_FILES = {p.name: p.read_text() for p in (PLAIN_DESK.parent / "policy").glob("*.cedar")}
 
 
 def refund(amount_cents, order_id="1842"):
@@ -34,7 +39,7 @@ def cancel_shipment(order_id="1842"):
 
 @cache
 def _desk(rules, overrides):
-    desk = load_settings(EXAMPLE_DESK, **json.loads(overrides))
+    desk = load_settings(PLAIN_DESK, **json.loads(overrides))
     return desk, Policy.of(desk, POLICY_FILES | {"extra.cedar": rules})
 
 

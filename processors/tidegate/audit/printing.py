@@ -1,13 +1,16 @@
 """The audit commands' reports, as lines of text or of JSON."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 
 from tidegate.audit.evidence import Scope
 from tidegate.audit.exports import json_line
+from tidegate.audit.observed import Observation
 from tidegate.audit.replay import UNKNOWN, Change, Tally
 from tidegate.audit.report import UNCHECKED, Report
 from tidegate.audit.timeline import Link, describe, printable
+from tidegate.events.audit import Entry
 
 _SHOWN_FINDINGS = 50
 _MEASURES = ("approvals", "reviews", "chat_calls", "denials")
@@ -35,6 +38,26 @@ def timeline(
             yield json_line(fields | place | {"description": describe(entry)})
         else:
             yield f"  {_time(entry.at)}  {record.stage:<10}  {describe(entry)}"
+
+
+def observed(found: Iterable[Observation], as_json: bool) -> Iterator[str]:
+    stopped, failed = Counter[str](), Counter[str]()
+    for rule, has_failed, entry in found:
+        (failed if has_failed else stopped)[rule] += 1
+        if as_json:
+            about = entry.model_dump(mode="json", include={*Entry.model_fields, "ruling"})
+            yield json_line({"rule": rule, "failed": has_failed, "tool": entry.facts.tool} | about)
+        else:
+            verb = "could not judge" if has_failed else "would have stopped"
+            call = f"{entry.facts.tool} in {entry.request_id} ({entry.principal_id})"
+            yield printable(f"{_time(entry.at)}  {rule} {verb} {call}, which got {entry.ruling}")
+    if not as_json:
+        for rule in sorted(stopped | failed):
+            yield printable(
+                f"{rule}: would have stopped {stopped[rule]:,}, failed on {failed[rule]:,}."
+            )
+        if not (stopped or failed):
+            yield "No @observe rule would have stopped a call."
 
 
 def verification(report: Report, scope: Scope, compared: bool, as_json: bool) -> Iterator[str]:

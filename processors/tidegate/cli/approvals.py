@@ -42,14 +42,24 @@ def list_pending(
         typer.echo("Nothing waits for a person.")
 
 
-def approve(_: Settings, approval_id: ApprovalId) -> Fields:
-    """Release a held call, with exactly the arguments shown."""
-    return {"approval_id": approval_id}
+def approve(settings: Settings, approval_id: ApprovalId, args: who.Args = None) -> Fields:
+    """Approve a held call as it is shown, or with the changes given by --arg."""
+    if not args:
+        return {"approval_id": approval_id}
+    # The tool's schema says whether 200 is a number or text.
+    with Client(settings) as client:
+        tool = next((a.tool for a in client.inbox() if a.approval_id == approval_id), None)
+    changed = who.operation(settings, tool or "", args) or {}
+    return {"approval_id": approval_id, "arguments": changed["arguments"]}
 
 
-def reject(_: Settings, approval_id: ApprovalId) -> Fields:
+def reject(
+    _: Settings,
+    approval_id: ApprovalId,
+    reply: Annotated[str | None, typer.Option(help="What the requester is told.")] = None,
+) -> Fields:
     """Reject a held call or a review. Its request ends."""
-    return {"approval_id": approval_id}
+    return {"approval_id": approval_id, "reply": reply}
 
 
 def review(
@@ -64,8 +74,8 @@ def review(
 ) -> Fields:
     """Decide a review, with a reply, a route or an operation."""
     choice = {"reply": reply, "route": route, "operation": who.operation(settings, tool, args)}
-    if sum(value is not None for value in choice.values()) != 1:
-        raise InputError("Give exactly one of --reply, --route and --tool.")
+    if (route is None) == (reply is None and tool is None):
+        raise InputError("Give exactly one of --reply, --route and --tool, or --tool with --reply.")
     return {"approval_id": approval_id, **choice}
 
 

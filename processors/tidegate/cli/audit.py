@@ -16,6 +16,7 @@ from tidegate.audit.chains import SavedHeads
 from tidegate.audit.evidence import Evidence, Filter, Finding
 from tidegate.audit.exports import Format, read_export, write_export
 from tidegate.audit.log import Log
+from tidegate.audit.observed import observations
 from tidegate.audit.replay import Change
 from tidegate.audit.replay import replay as replay_log
 from tidegate.audit.report import Head
@@ -72,6 +73,16 @@ def show(
         raise InputError(printable(f"The audit log has no request {request!r} that fits."))
     for (its_tenant, requester), links in found.items():
         _print(printing.timeline(request, its_tenant, requester, links, as_json))
+
+
+@app.command()
+def observed(
+    since: Since = None, file: Export = None, config: Config = None, as_json: AsJson = False
+) -> None:
+    """List the calls that each @observe rule would have stopped, and count them."""
+    items = read_export(file) if file else TopicReader(load_settings(config)).records()
+    records = (item for item in items if isinstance(item, AuditRecord))
+    _print(printing.observed(observations(records, _moment("--since", since)), as_json))
 
 
 @app.command()

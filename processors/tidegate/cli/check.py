@@ -13,6 +13,7 @@ from tidegate.cli.check_examples import check_examples
 from tidegate.cli.options import AsJson, Config
 from tidegate.core.features import desk_problem
 from tidegate.core.policy import Policy
+from tidegate.core.policy.bounds import unbounded_amounts
 from tidegate.core.policy.cases import mismatch
 from tidegate.decisions import gives_probabilities
 from tidegate.errors import MissingExtraError, TidegateError
@@ -64,6 +65,12 @@ def _findings(settings: Settings, offline: bool) -> Iterator[Finding]:
     tools = "1 tool" if len(settings.tools) == 1 else f"{len(settings.tools)} tools"
     yield Finding("ok", "settings", f"{tools}, in {settings.base_dir}")
     yield Finding("ok", "policy", f"version {policy.version}, hash {policy.hash}")
+    for tool, argument in unbounded_amounts(policy):
+        message = (
+            f"No rule or limit bounds {argument} of {tool}, so whoever may call it can ask for any "
+            "amount. Write a rule on it, on a fact made from it, or on a limit that sums it."
+        )
+        yield Finding("warning", "policy", message)
     yield from _cases(settings, policy)
     if settings.has_models:
         yield from _models(settings)

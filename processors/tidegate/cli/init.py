@@ -1,4 +1,4 @@
-"""`tidegate init`: start a desk from the example."""
+"""`tidegate init`: start a desk from the example, or from next to nothing."""
 
 import shlex
 import shutil
@@ -11,13 +11,20 @@ from tidegate.errors import InputError
 from tidegate.settings import EXAMPLE_DESK
 
 app = typer.Typer(add_completion=False)
+_EMPTY_DESK = EXAMPLE_DESK.parent.with_name("local") / "empty"
 
 
 @app.command()
-def init(directory: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def init(
+    directory: Annotated[Path, typer.Argument(metavar="DIR")],
+    empty: Annotated[
+        bool, typer.Option("--empty", help="A minimal desk, with tools and no models.")
+    ] = False,
+) -> None:
     """Write a copy of the example desk to edit. It overwrites nothing."""
-    sources = [path for path in sorted(EXAMPLE_DESK.parent.rglob("*")) if path.is_file()]
-    targets = [directory / path.relative_to(EXAMPLE_DESK.parent) for path in sources]
+    template = _EMPTY_DESK if empty else EXAMPLE_DESK.parent
+    sources = [path for path in sorted(template.rglob("*")) if path.is_file()]
+    targets = [directory / path.relative_to(template) for path in sources]
     if taken := [target for target in targets if target.exists()]:
         raise InputError(f"{taken[0]} exists already. Choose another folder.")
     try:
@@ -27,4 +34,5 @@ def init(directory: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
     config = shlex.quote(str(directory / EXAMPLE_DESK.name))
-    typer.echo(f"Wrote the example desk. Edit it, then run: tidegate check --config {config}")
+    what = "a minimal desk" if empty else "the example desk"
+    typer.echo(f"Wrote {what}. Edit it, then run: tidegate check --config {config}")

@@ -8,7 +8,7 @@ from typing import Any
 import typer
 
 from tidegate.audit import printable
-from tidegate.events import Approval, CommandResult, Reason, Result
+from tidegate.events import Approval, Call, CommandResult, Reason, Result
 
 _LABEL_WIDTH = 10
 
@@ -69,6 +69,12 @@ def print_approval(approval: Approval) -> None:
             ("from", _who(approval.principal_id, approval.tenant)),
             ("text", approval.text),
             ("call", approval.tool and f"{approval.tool} {compact(approval.arguments)}"),
+            ("changed from", approval.amended_from and compact(approval.amended_from)),
+            ("facts", approval.facts and compact(approval.facts)),
+            ("totals", approval.totals and compact(approval.totals)),
+            ("may change", approval.amendable and compact(approval.amendable)),
+            *(("earlier call", _step(call)) for call in approval.calls),
+            ("draft", approval.draft),
             ("origin", approval.origin),
             ("proposer", approval.proposer_id),
             ("reason", _why(approval.reason)),
@@ -78,11 +84,22 @@ def print_approval(approval: Approval) -> None:
             ("sent", _when(approval.sent_at)),
             ("last error", approval.last_error),
             ("needs", " or ".join(approval.roles)),
+            *(
+                ("approvals", f"{r.approvals} for {r.id}")
+                for r in approval.rules
+                if r.approvals > 1
+            ),
+            ("approved by", ", ".join(approval.approved_by)),
             ("expires", approval.state == "pending" and _when(approval.expires_at)),
             ("decided by", approval.decided_by),
             ("note", approval.note),
         ],
     )
+
+
+def _step(call: Call) -> str:
+    came = _why(call.reason) if call.output is None else compact(call.output)
+    return f"{call.tool} {compact(call.arguments)}: {call.outcome or 'not run'} {came or ''}"
 
 
 def print_answer(answer: CommandResult) -> None:

@@ -81,8 +81,15 @@ tools:
     key_ttl: 24h
     timeout: 5s
     partition_by: order_id
+    reads:
+      order: {tool: get_order, arguments: {order_id: args.order_id}}
+    facts:
+      paid_cents: {type: integer, value: order.total_cents}
+      refunded_cents: {type: integer, value: "order.?refunded_cents.orValue(0)"}
     limits:
       refunded_24h: {sum: amount_cents, window: 24h}
+      refunded: {sum: amount_cents, window: forever}
+    amendable: {amount_cents: lower}
     adapter:
       kind: rest
       url: ${TIDEGATE_SHOP_URL:-http://127.0.0.1:8400}/refunds

@@ -10,6 +10,7 @@ import jsonschema_rs
 
 from tidegate.core.desk import Desk
 from tidegate.core.desk.base import IDENTIFIER
+from tidegate.core.desk.schemas import alternatives, is_null
 from tidegate.core.policy import limits, votes
 from tidegate.core.policy.arguments import Arguments
 from tidegate.core.policy.bundle import Bundle
@@ -133,6 +134,18 @@ class Policy:
             deadline=deadline,
             facts=facts,
         )
+
+    def without_stray_nulls(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Leave out a null that was given for an optional argument whose schema takes none."""
+        if None not in arguments.values() or tool not in self.bundle.tools:
+            return arguments
+        root = self.bundle.tools[tool].arguments
+
+        def is_stray(name: str) -> bool:
+            optional = name in root["properties"] and name not in root["required"]
+            return optional and not any(map(is_null, alternatives(root["properties"][name], root)))
+
+        return {n: value for n, value in arguments.items() if value is not None or not is_stray(n)}
 
     def facts_without_reads(
         self, tool: str, arguments: dict[str, Any], who: Identity, now: datetime

@@ -137,7 +137,7 @@ def replace_original(case: Case, amended: PendingCall, approving: Approving) -> 
     """The gateway has not denied the amended call, so it takes the place of the one held."""
     assert approving.original is not None and amended.amendment is not None
     request, last = case.request, len(case.request.calls) - 1
-    changes = {name: request.calls[-1].arguments[name] for name in amended.amendment.changed}
+    changes = {name: request.calls[-1].arguments.get(name) for name in amended.amendment.changed}
     snapshots.close(case, approving.approval, "approved", approving.command, amended_to=changes)
     calls.withdraw(case, approving.original, amended.amendment.of)
     request.calls[-2] = request.calls[-2].model_copy(update={"reason": _AMENDED})

@@ -22,7 +22,7 @@ FULL = Reason(code="too_many_calls", message="This request can hold no further c
 def identify(case: Case, tool: str, arguments: dict[str, Any]) -> Call:
     """The request's next call, under its dedup key."""
     request, who = case.request, case.request.requester
-    number = _read_number(case, tool)
+    number, arguments = _read_number(case, tool), case.policy.without_stray_nulls(tool, arguments)
     dedup_key = keys.dedup_key(who.tenant, who.id, request.request_id, tool, arguments, number)
     return Call(tool=tool, arguments=arguments, dedup_key=dedup_key)
 

@@ -22,12 +22,14 @@ cases:
     principal: *customer
     tool: refund_order
     arguments: {order_id: "1842", amount_cents: 100}
+    facts: {paid_cents: 60000, refunded_cents: 0}
     expect: DENY
 
   - name: support refunds up to 10,000 cents a day
     principal: *agent
     tool: refund_order
     arguments: {order_id: "1842", amount_cents: 2500}
+    facts: &order {paid_cents: 125000, refunded_cents: 0}
     totals: {refunded_24h: 7500}
     expect: ALLOW
 
@@ -35,6 +37,7 @@ cases:
     principal: *agent
     tool: refund_order
     arguments: {order_id: "1842", amount_cents: 2501}
+    facts: *order
     totals: {refunded_24h: 7500}
     expect: ASK
     rules: [large-refunds]
@@ -43,8 +46,26 @@ cases:
     principal: *supervisor
     tool: refund_order
     arguments: {order_id: "1842", amount_cents: 100001}
+    facts: *order
     expect: DENY
     rules: [refund-ceiling]
+
+  - name: refunds in flight count towards what was paid
+    principal: *supervisor
+    tool: refund_order
+    arguments: {order_id: "1843", amount_cents: 1000}
+    facts: {paid_cents: 4500, refunded_cents: 0}
+    totals: {refunded: 4000}
+    expect: DENY
+    rules: [no-more-than-was-paid]
+
+  - name: so do refunds that the shop made by itself
+    principal: *supervisor
+    tool: refund_order
+    arguments: {order_id: "1843", amount_cents: 1000}
+    facts: {paid_cents: 4500, refunded_cents: 4000}
+    expect: DENY
+    rules: [no-more-than-was-paid]
 
   - name: a model's write waits for a person
     principal: *agent

@@ -37,8 +37,9 @@ class Scene(NamedTuple):
     unmet: list[str]
 
 
-def _refund(amount_cents: int) -> dict[str, Any]:
-    return {"tool": "refund_order", "arguments": {"order_id": "1842", "amount_cents": amount_cents}}
+def _refund(amount_cents: int, order_id: str = "1842") -> dict[str, Any]:
+    arguments = {"order_id": order_id, "amount_cents": amount_cents}
+    return {"tool": "refund_order", "arguments": arguments}
 
 
 class Script:
@@ -49,7 +50,7 @@ class Script:
         self._started = time.monotonic()
 
     async def play(self) -> AsyncIterator[Scene]:
-        for act in (self._text, self._refunds, self._bad_input):
+        for act in (self._text, self._refunds, self._facts, self._bad_input):
             async for scene in act():
                 yield scene
                 self._started = time.monotonic()
@@ -111,6 +112,28 @@ class Script:
         await self._client.request(again, until_pending=True, on_result=heard.append)
         once = await self._paid() == [2500, 25_000]
         yield self._scene("the same envelope again", heard[0], ("duplicate", None), paid_once=once)
+
+    async def _facts(self) -> AsyncIterator[Scene]:
+        paid = await self._paid()
+        result = await self._ask("too-much", AGENT, operation=_refund(9000, "1843"))
+        sent, unpaid = "refund 9,000 of 4,500 paid", await self._paid() == paid
+        yield self._scene(sent, result, ("denied", "operation"), nothing_paid=unpaid)
+
+        held = await self._ask("changed", AGENT, operation=_refund(12_000, "1844"))
+        yield self._scene("refund 12,000 of 12,900 paid", held, ("pending_approval", "operation"))
+        at_the_counter = _refund(5000, "1844")["arguments"]
+        url = f"{self._shop_url}/refunds"
+        async with aiohttp.request("POST", url, json=at_the_counter, raise_for_status=True):
+            pass
+        answer = await self._client.command(
+            {"type": "approve", "approval_id": held.approval_id or "none", "principal": SUPERVISOR}
+        )
+        status = "accepted" if answer.accepted else "not accepted"
+        stopped = not answer.accepted and await self._paid() == [*paid, 5000]
+        sent = "approve it, after the shop itself refunded 5,000"
+        yield self._plain(
+            answer.principal_id, sent, status, answer.reason, [] if stopped else ["a refusal"]
+        )
 
     async def _bad_input(self) -> AsyncIterator[Scene]:
         refused = ("refused", "refuse")

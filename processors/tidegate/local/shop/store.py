@@ -22,6 +22,7 @@ CREATE TABLE IF NOT EXISTS ledger (
     at TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%fZ'))
 );
 CREATE INDEX IF NOT EXISTS ledger_by_key ON ledger (kind, idempotency_key);
+CREATE INDEX IF NOT EXISTS ledger_by_order ON ledger (kind, order_id);
 PRAGMA user_version = {_FORMAT};
 """
 _ITEMS = ("desk lamp", "rain jacket", "cast-iron pan", "trail shoes", "wool blanket")
@@ -115,6 +116,10 @@ class Store:
     def find(self, kind: Kind, key: str) -> dict[str, Any] | None:
         query = "SELECT * FROM ledger WHERE kind = ? AND idempotency_key = ?"
         return next(map(dict, self._db.execute(query, (kind, key)).fetchall()), None)
+
+    def refunded(self, order_id: str) -> int:
+        query = "SELECT amount_cents FROM ledger WHERE kind = 'refund' AND order_id = ?"
+        return sum(row[0] for row in self._db.execute(query, (order_id,)))
 
     def ledger(self) -> list[dict[str, Any]]:
         return [dict(row) for row in self._db.execute("SELECT * FROM ledger ORDER BY id")]
