@@ -18,11 +18,12 @@ import orjson
 from dbos import DBOS, SetWorkflowID
 
 from benchmarks.performance.figures import WrongResultError
+from tests.support.world import PLAIN_DESK
 from tidegate.events import keys
 from tidegate.events.base import Identity
-from tidegate.settings import EXAMPLE_DESK, load_policy, load_settings
+from tidegate.settings import load_policy, load_settings
 
-_policy = load_policy(load_settings(EXAMPLE_DESK))
+_policy = load_policy(load_settings(PLAIN_DESK))
 _connections = threading.local()
 _shop = ""
 

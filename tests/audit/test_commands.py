@@ -1,10 +1,9 @@
 """The commands on an export, with no broker."""
 
-import shutil
-
 import pytest
 
 from tests.support.auditing import SECRET, edit, evidence_of, exported, find
+from tests.support.desks import copy_example
 from tests.support.world import AGENT, OTHER_AGENT, SUPERVISOR, World, cancel_shipment, refund
 from tidegate.settings import EXAMPLE_DESK
 
@@ -116,10 +115,11 @@ def test_export_writes_to_standard_output(audit, file):
 
 
 def test_replay_reports_changes_counts_and_what_it_cannot_know(audit, file, tmp_path):
-    folder = shutil.copytree(EXAMPLE_DESK.parent / "policy", tmp_path / "policy")
+    folder = copy_example(tmp_path / "desk", facts=False).with_name("policy")
     risk = folder / "risk.cedar"
     risk.write_text(risk.read_text().replace("> 10000", "> 5000"))
     arguments = ["replay", "--file", file, "--policy", folder, "--margin", "0.05"]
+    arguments += ["--config", folder.parent]
     *changes, summary = audit(*arguments, "--json").lines
     assert [change["request_id"] for change in changes] == ["unsure", "small"]
     assert summary["approvals"] == {"was": 2, "now": 3, "change": 1}

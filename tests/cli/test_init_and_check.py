@@ -49,7 +49,7 @@ def test_init_overwrites_nothing(desk):
 def test_a_loosened_rule_fails_its_case(desk):
     edit(desk / "policy" / "risk.cedar", "> 10000", "> 20000")
     (failure,) = findings(desk, "failed")
-    assert "cases.yaml:34: one cent more needs a supervisor: expected ASK, got ALLOW" in failure
+    assert "cases.yaml:36: one cent more needs a supervisor: expected ASK, got ALLOW" in failure
 
 
 def test_a_typing_error_does_not_pass_for_a_denial(desk):

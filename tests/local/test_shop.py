@@ -20,7 +20,9 @@ async def call(url, path, body=None, key=None):
 
 async def test_orders_are_seeded_or_derived_from_their_id(shop):
     order = {"order_id": "1842", "status": "shipped", "item": "espresso machine"}
-    assert await call(shop.url, "/orders/1842") == (200, order | {"total_cents": 60_000})
+    await call(shop.url, "/refunds", {"order_id": "1842", "amount_cents": 7}, "k")
+    amounts = {"total_cents": 60_000, "refunded_cents": 7}
+    assert await call(shop.url, "/orders/1842") == (200, order | amounts)
     for order_id in ("100000", "999999999"):
         assert (await call(shop.url, f"/orders/{order_id}"))[1]["order_id"] == order_id
     for order_id in ("99999", "0100000", "1000000000", "١٠٠٠٠٠", "x"):

@@ -17,6 +17,7 @@ FINANCE = {"id": "finance-1", "roles": ["finance"]}
 OUTSIDER = {"id": "eve", "roles": []}
 
 DESK = yaml.safe_load("""
+routing: {margin: 0.2}
 tools:
   get_stay:
     description: A stay.

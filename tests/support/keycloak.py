@@ -119,7 +119,9 @@ def _realm():
                 "username": name,
                 "enabled": True,
                 # Keycloak makes a person fill these in before they may sign in.
-                **{"email": f"{name}@example.com", "firstName": name, "lastName": role},
+                "email": f"{name}@example.com",
+                "firstName": name,
+                "lastName": role,
                 "credentials": [{"type": "password", "value": PASSWORD}],
                 "clientRoles": {API: [role]},
             }

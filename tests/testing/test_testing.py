@@ -6,11 +6,10 @@ from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from tests.support.world import AGENT, CUSTOMER, SUPERVISOR, cancel_shipment, refund
+from tests.support.world import AGENT, CUSTOMER, PLAIN_DESK, SUPERVISOR, cancel_shipment, refund
 from tidegate.adapters import Reply
 from tidegate.decisions import ScriptedProvider
 from tidegate.errors import InputError
-from tidegate.settings import EXAMPLE_DESK
 from tidegate.testing import AsyncPipeline, Pipeline, ScriptedChat
 
 RESUME_DESK = Path(__file__).parents[2] / "examples" / "resume-desk"
@@ -22,7 +21,7 @@ def envelope(principal=AGENT, request_id="r", **content):
 
 def test_an_approval_runs_the_stand_in_once():
     calls = []
-    with Pipeline(EXAMPLE_DESK, tools={"refund_order": calls.append}) as pipeline:
+    with Pipeline(PLAIN_DESK, tools={"refund_order": calls.append}) as pipeline:
         assert pipeline.request(envelope(operation=refund(25_000))).status == "pending_approval"
         (card,) = pipeline.inbox()
         approve = {"type": "approve", "approval_id": card.approval_id, "principal": SUPERVISOR}
@@ -34,7 +33,7 @@ def test_an_approval_runs_the_stand_in_once():
 async def test_time_passes_on_request():
     replies = [Reply("unsent"), {"id": 7}]
     tools = {"refund_order": lambda _: replies.pop(0), "cancel_shipment": lambda _: 1 / 0}
-    async with AsyncPipeline(EXAMPLE_DESK, tools=tools) as pipeline:
+    async with AsyncPipeline(PLAIN_DESK, tools=tools) as pipeline:
         assert await pipeline.request(envelope(operation=refund(100))) is None
         await pipeline.request(envelope(request_id="ship", operation=cancel_shipment()))
         await pipeline.request(envelope(request_id="large", operation=refund(25_000)))
@@ -50,7 +49,7 @@ def test_a_write_to_an_unreachable_target_waits_for_a_day():
         attempts.append(call.attempt)
         return Reply("unsent")
 
-    with Pipeline(EXAMPLE_DESK, tools={"refund_order": unreachable}) as pipeline:
+    with Pipeline(PLAIN_DESK, tools={"refund_order": unreachable}) as pipeline:
         pipeline.request(envelope(operation=refund(100)))
         pipeline.advance(timedelta(hours=23))
         assert pipeline.result("r") is None
@@ -62,7 +61,7 @@ def test_a_write_to_an_unreachable_target_waits_for_a_day():
 
 def test_a_stand_in_for_a_tool_that_the_desk_lacks_is_an_error():
     with pytest.raises(InputError, match="no tool named refund"):
-        Pipeline(EXAMPLE_DESK, tools={"refund": print})
+        Pipeline(PLAIN_DESK, tools={"refund": print})
 
 
 async def refund_later(call, refund_id=7):
@@ -117,14 +116,14 @@ class YieldingAdapter(ShopAdapter):
     ],
 )
 def test_every_kind_of_stand_in_runs(stand_in):
-    with Pipeline(EXAMPLE_DESK, tools={"refund_order": stand_in}) as pipeline:
+    with Pipeline(PLAIN_DESK, tools={"refund_order": stand_in}) as pipeline:
         (call,) = pipeline.request(envelope(operation=refund(100))).calls
     assert (call.outcome, call.output) == ("succeeded", {"id": 7})
 
 
 def test_an_async_stand_in_that_raises_leaves_the_outcome_unknown():
     tools = {"cancel_shipment": AsyncMock(side_effect=OSError)}
-    with Pipeline(EXAMPLE_DESK, tools=tools) as pipeline:
+    with Pipeline(PLAIN_DESK, tools=tools) as pipeline:
         pipeline.request(envelope(operation=cancel_shipment()))
         pipeline.advance(timedelta(minutes=1))
         assert pipeline.result("r").status == "unknown"
@@ -146,12 +145,12 @@ def test_an_async_stand_in_that_raises_leaves_the_outcome_unknown():
 )
 def test_a_stand_in_that_would_never_run_is_refused(stand_in, problem):
     with pytest.raises(InputError, match=f"stand-in for refund_order {problem}"):
-        Pipeline(EXAMPLE_DESK, tools={"refund_order": stand_in})
+        Pipeline(PLAIN_DESK, tools={"refund_order": stand_in})
 
 
 def test_a_stand_in_that_returns_a_generator_is_refused_at_its_call():
     with (
-        Pipeline(EXAMPLE_DESK, tools={"refund_order": lambda call: yields(call)}) as pipeline,
+        Pipeline(PLAIN_DESK, tools={"refund_order": lambda call: yields(call)}) as pipeline,
         pytest.raises(InputError, match="stand-in for refund_order is a generator"),
     ):
         pipeline.request(envelope(operation=refund(100)))
@@ -159,9 +158,9 @@ def test_a_stand_in_that_returns_a_generator_is_refused_at_its_call():
 
 def test_an_event_tool_takes_no_stand_in_and_its_calls_can_be_read():
     with pytest.raises(InputError, match=r'events\("effects.send_email"\)'):
-        Pipeline(EXAMPLE_DESK, tools={"send_email": print})
+        Pipeline(PLAIN_DESK, tools={"send_email": print})
     email = {"tool": "send_email", "arguments": {"order_id": "1842", "body": "Hello."}}
-    with Pipeline(EXAMPLE_DESK) as pipeline:
+    with Pipeline(PLAIN_DESK) as pipeline:
         pipeline.request(envelope(operation=email))
         (effect,) = pipeline.events("effects.send_email")
     assert effect.arguments == email["arguments"]
@@ -171,7 +170,7 @@ def test_an_event_tool_takes_no_stand_in_and_its_calls_can_be_read():
 def test_scripted_models_drive_a_draft_through_the_gateway():
     decider = ScriptedProvider({"route": {"draft": 1.0}, "injection": 0.0})
     chat = ScriptedChat([refund(100)], "I cannot refund that.")
-    with Pipeline(EXAMPLE_DESK, decider=decider, chat=chat) as pipeline:
+    with Pipeline(PLAIN_DESK, decider=decider, chat=chat) as pipeline:
         result = pipeline.request(envelope(CUSTOMER, text="Refund order 1842"))
         assert (result.reply, result.calls[0].verdict) == ("I cannot refund that.", "DENY")
         assert (result.usage.chat_calls, pipeline.effects()) == (2, [])
@@ -199,12 +198,12 @@ def test_the_manuals_example_runs(monkeypatch, tmp_path):
 
 
 def test_an_output_that_the_runner_drops_is_reported():
-    with Pipeline(EXAMPLE_DESK, tools={"refund_order": lambda _: "x" * 70_000}) as pipeline:
+    with Pipeline(PLAIN_DESK, tools={"refund_order": lambda _: "x" * 70_000}) as pipeline:
         (call,) = pipeline.request(envelope(operation=refund(100))).calls
     assert (call.outcome, call.output, call.reason.code) == ("succeeded", None, "output_dropped")
 
 
 @pytest.mark.parametrize("topic", ["result", "effects.refnud", "effects.refund_order"])
 def test_a_topic_that_the_desk_lacks_is_refused(topic):
-    with Pipeline(EXAMPLE_DESK) as pipeline, pytest.raises(InputError, match="no topic"):
+    with Pipeline(PLAIN_DESK) as pipeline, pytest.raises(InputError, match="no topic"):
         pipeline.events(topic)

@@ -175,4 +175,4 @@ evaluation:
   data: evaluation/requests.jsonl
   principal: {id: evaluation, roles: [support]} # Sends the rows that name nobody.
   outputs:
-    get_order: {status: shipped, item: Desk lamp, total_cents: 4900}
+    get_order: {status: shipped, item: Desk lamp, total_cents: 125000}

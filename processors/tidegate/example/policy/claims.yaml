@@ -23,6 +23,11 @@ claims:
     when: context.totals.refunded_24h > 10000
     never: ALLOW
 
+  - name: no refund passes what was paid
+    tool: refund_order
+    when: context.totals.refunded > context.facts.paid_cents
+    never: [ALLOW, ASK]
+
   - name: no agent decides what waits for a person
     command: [approve, review, resolve]
     when: principal.roles.contains("agent")
