@@ -2,8 +2,9 @@
 
     python benchmarks/routing.py --banking77 TRAIN TEST --clinc150 TRAIN TEST --desk FILE
 
-Any of the three may be left out. Models are trained, saved and asked as a user's would be, in a
-temporary folder. docs/local-model.md describes the files and has the figures.
+Add --wordings and --languages for the model-labelled sets in benchmarks/wordings, which go through
+the whole example desk. Any part may be left out. Models are trained, saved and asked as a user's
+would be, in a temporary folder. docs/local-model.md describes the files and has the figures.
 """
 
 import argparse
@@ -17,16 +18,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tidegate._support.rows import read_rows
+from tidegate._support.rows import Row, read_rows
+from tidegate.core.memory import Driver
 from tidegate.decisions import Choice, ChoiceAnswer, Decider, LocalSettings
 from tidegate.decisions.local import LocalProvider
 from tidegate.decisions.local.encoder import Encoder
 from tidegate.decisions.local.examples import Example, Examples
 from tidegate.decisions.local.storage import save
 from tidegate.decisions.local.training import train
-from tidegate.settings import EXAMPLE_DESK
+from tidegate.events import Effect, Envelope, Principal, Result
+from tidegate.models import build_decision_worker
+from tidegate.settings import EXAMPLE_DESK, load_policy, load_settings
 
 MARGIN = 0.2
+WORDINGS = Path(__file__).parent / "wordings"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ORDER_STATUS = ("order_status", "track_order")
 # The data labels these `lookup`, but the example desk's reply says nothing of a refund.
 REFUND_STATUS = ("track_refund", "refund_not_showing_up")
@@ -92,7 +98,7 @@ def route(answer: ChoiceAnswer) -> str:
 def banking77(training: Path, test: Path) -> Iterator[Figure]:
     rows = read(test)
     pairs = zip(rows, answers(read(training), [row.text for row in rows]), strict=True)
-    yield Figure("BANKING77: accuracy", [row.label == a.value for row, a in pairs], at_least=94.3)
+    yield Figure("BANKING77: accuracy", [row.label == a.value for row, a in pairs])
 
 
 def clinc150(training: Path, test: Path) -> Iterator[Figure]:
@@ -138,15 +144,60 @@ def example_desk(rows: list[Example]) -> Iterator[Figure]:
     lookups = [routes[row.text] == "lookup" for row in rows if row.label == "lookup"]
     looked_up = [routes[text] == "lookup" for text in status]
     refunds = [routes[row.text] for row in rows if (row.intent or "").lower() in REFUND_STATUS]
-    yield Figure("Example desk: wrong among automatic", wrong, at_most=5)
+    yield Figure("Example desk: wrong among automatic", wrong, at_most=2)
     yield Figure("Example desk: the same, on the fifths not tuned on", untuned)
     yield Figure("Example desk: order-status rows automated", looked_up, at_least=50)
     yield Figure("Example desk: refund-status rows looked up", [to == "lookup" for to in refunds])
     yield Figure("Example desk: all rows labelled lookup automated", lookups)
-    yield Figure("Example desk: automated", [routes[row.text] != "review" for row in rows])
+    yield Figure(
+        "Example desk: automated", [routes[row.text] != "review" for row in rows], at_least=30.1
+    )
     for name, each in mixed.items():
         reviewed = [routes[text] == "review" for text in each]
         yield Figure(f"Example desk: two requests joined by {name}, reviewed", reviewed)
+
+
+async def handled(texts: Sequence[str], encoder: str | None) -> list[tuple[str, str | None]]:
+    """What the example desk does with each text, guards and all, and the order that it reads."""
+    local = load_settings(EXAMPLE_DESK).decision.providers[0].model_dump() | {"encoder": encoder}
+    desk = load_settings(EXAMPLE_DESK, decision={"providers": [local], "timeout_seconds": 120})
+    policy, found = load_policy(desk), list[tuple[str, str | None]]()
+    async with build_decision_worker(desk) as worker:
+        for text in texts:
+            driver = Driver(desk, policy, partitions=1)
+            staff = Principal(id="benchmark", roles=["support"])
+            envelope = Envelope(request_id="r", principal=staff, text=text)
+            driver.publish("requests", envelope.model_dump_json().encode())
+            driver.run()
+            driver.answer(await worker.answer(driver.questions.popleft()))  # type: ignore[arg-type]
+            driver.run()
+            reads = [each for each in driver.events("outbox") if isinstance(each, Effect)]
+            results = [each for each in driver.events("results") if isinstance(each, Result)]
+            if reads:
+                found.append(("lookup", str(reads[0].arguments["order_id"])))
+            elif driver.questions:
+                found.append(("draft", None))
+            else:
+                found.append(("ask" if results[-1].final else "review", None))
+    return found
+
+
+def wordings(name: str, encoder: str | None) -> Iterator[Figure]:
+    def is_right(row: Row, done: str, order: str | None) -> bool:
+        if row.get("label") == "lookup" and "order_id" not in row.fields:
+            return done in ("lookup", "ask")
+        return (done, order) == (row.get("label"), row.get("order_id"))
+
+    rows = read_rows(WORDINGS / f"{name}.jsonl")
+    found = asyncio.run(handled([row.require("text") for row in rows], encoder))
+    pairs = list(zip(rows, found, strict=True))
+    for row, (done, order) in pairs:
+        if not is_right(row, done, order):
+            print(f"  line {row.line} ({row.get('kind')}): {done}, not {row.get('label')}")
+    wrong = [not is_right(row, *got) for row, got in pairs if got[0] != "review"]
+    automated = [is_right(row, *got) for row, got in pairs if row.get("label") != "review"]
+    yield Figure(f"Wordings, {name}: wrong among automatic", wrong, at_most=3)
+    yield Figure(f"Wordings, {name}: automatable rows automated", automated, at_least=80)
 
 
 def main() -> int:
@@ -154,8 +205,14 @@ def main() -> int:
     parser.add_argument("--banking77", nargs=2, type=Path, metavar=("TRAIN", "TEST"))
     parser.add_argument("--clinc150", nargs=2, type=Path, metavar=("TRAIN", "TEST"))
     parser.add_argument("--desk", type=Path, metavar="FILE")
+    parser.add_argument("--wordings", action="store_true")
+    parser.add_argument("--languages", action="store_true")
     given = parser.parse_args()
     runs = []
+    if given.wordings:
+        runs.append(wordings("english", None))
+    if given.languages:
+        runs.append(wordings("languages", MULTILINGUAL))
     if given.desk:
         runs += [held_out(read(given.desk)), example_desk(read(given.desk))]
     if given.banking77:

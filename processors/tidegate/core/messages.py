@@ -44,6 +44,11 @@ _FAREWELLS = (
 _FAREWELL = re.compile(rf"(?:{_FAREWELLS})(?: ?[,.!]+|$)|-- ?$", re.IGNORECASE)
 _FAREWELL_IN_LINE = re.compile(rf"(?<=[.?!]) (?=(?:{_FAREWELLS}),)", re.IGNORECASE)
 _DEVICE = re.compile(r"(?:sent from|get outlook for)(?: \w+){1,4}\.?", re.IGNORECASE)
+_DISCLAIMER = re.compile(
+    r"(?:\w+(?: notice)?: )?(?:this|the (?:information|contents?) (?:\w+ ){1,2}this) "
+    r"(?:e-?mail|message|communication)\b.{0,80}\b(?:confidential|privileged|intended)\b",
+    re.IGNORECASE,
+)
 _SAYS_SOMETHING = re.compile(
     r"\?|\b(?:p\.?s|i|it|me|my|this|that|not|please|also|order|cancel\w*|refund\w*|return|stop"
     r"|urgent|ich|bitte|nicht|favor|quiero|je|veuillez|stornier\w*|annul\w*)\b(?![@.]\w)",
@@ -119,7 +124,9 @@ def _without_signature(lines: list[str]) -> list[str]:
 
 
 def _is_signature(line: str) -> bool:
-    """Whether the line could be a farewell, a name, a job title or an address."""
+    """Whether the line could be a farewell, a name, a job title, an address or a disclaimer."""
+    if _DISCLAIMER.match(line):
+        return True
     if len(line) > _PARSED_WIDTH:
         return False
     rest = _ADDRESS.sub("", _FAREWELL.sub("", line, count=1) if _FAREWELL.match(line) else line)
