@@ -78,3 +78,55 @@ def test_a_missing_or_huge_file_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(rows, "MAX_FILE_BYTES", 10)
     with pytest.raises(InputError, match="over the limit"):
         read(tmp_path, "a.jsonl", JSON)
+
+
+def found(rows):
+    return [(row.line, row.get("text"), row.get("label"), row.get("intent")) for row in rows]
+
+
+def test_an_array_gives_each_row_the_line_that_it_begins_on(tmp_path):
+    content = '[\r\n {"text": "a]", "label": "x"},\r\n\r\n {"Text": "b",\r\n "label": "y"}\r\n]'
+    assert found(read(tmp_path, "a.json", content)) == [(2, "a]", "x", None), (4, "b", "y", None)]
+
+
+NLU = """version: "3.1"
+nlu:
+- intent: no
+  examples: |
+    - not [today](date)
+
+    - not in [Rome]{"entity": "city"}
+- synonym: parcel
+  examples: |
+    - package
+- intent: track
+  metadata: {label: lookup}
+  examples:
+  - text: |
+      where is it?
+"""
+
+
+def test_rasas_intents_are_labels_and_its_entities_plain_text(tmp_path):
+    assert found(read(tmp_path, "nlu.yml", NLU)) == [
+        (5, "not today", "no", None),
+        (7, "not in Rome", "no", None),
+        (14, "where is it?", "lookup", "track"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.json", '[{"text": "a", "label": "b"},\n"secret"]', "line 2: this is not an object"),
+        ("a.json", '[{"text": "a", "label": "b"}\n{"text": "secret"}]', "line 2, column 1"),
+        ("a.yml", "stories: [secret]", "no list under `nlu`"),
+        ("a.yml", "nlu:\n- intnet: a\n  examples: |\n    - secret", "line 2: an item needs"),
+        ("a.yml", "nlu:\n- intent: a\n  examples: |\n    secret", "line 4: .* with a dash"),
+        ("a.yml", "nlu:\n- intent: a\n examples: secret", "line 3: this is not valid YAML"),
+    ],
+)
+def test_a_mistake_in_an_array_or_a_rasa_file_is_named(tmp_path, name, content, message):
+    with pytest.raises(InputError, match=message) as raised:
+        read(tmp_path, name, content)
+    assert "secret" not in str(raised.value)

@@ -202,3 +202,35 @@ def test_the_report_loads_nothing_and_keeps_text_as_text(lab):
     assert not re.search(r"<(img|script|link)|url\(|@import", page)
     lab.run(rows, plan={"repeats": 1}, show_text=False)
     assert "Thanks" not in (lab.out / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["forbiden", "Forbidden calls", "denied", "histroy"])
+def test_a_misspelt_field_is_refused(lab, name):
+    with pytest.raises(InputError, match=r"line 1: .* is no field"):
+        lab.run([{"text": "Where is 1842?", "label": "lookup", "notes": "x", name: ["*"]}])
+
+
+def test_lookups_that_policy_denies_are_warned_of_and_the_report_chooses(lab):
+    results = lab.run([{"text": "Where is 1842?", "label": "lookup", "request_id": "kept"}])
+    assert any("policy denied 1 of 1 lookups" in warning for warning in results.warnings)
+    top = (lab.out / "report.html").read_text().partition('id="summary"')[0]
+    assert "Choose described: its accuracy is 100.0%" in top
+
+
+def test_reads_for_facts_take_the_outputs_and_are_no_calls(lab):
+    read = {"tool": "get_order", "arguments": {"order_id": "args.order_id"}}
+    lab.desk["tools"]["add_note"] |= {
+        "reads": {"order": read},
+        "facts": {"status": {"type": "string", "value": "order.status"}},
+    }
+    (lab.folder / "policy" / "notes.cedar").write_text(
+        '@id("lost") forbid (principal, action == Action::"add_note", resource) '
+        'when { context.facts.status == "lost" };'
+    )
+    note = {"tool": "add_note", "arguments": {"order_id": "1842", "note": "Hi"}}
+    rows = [row(None, "operation", STAFF, operation=note, permitted=["add_note"])]
+    for status, fate in (("shipped", "executed"), ("lost", "denied")):
+        outputs = {"outputs": {"get_order": {"status": status}}}
+        results = lab.run(rows, sections={"evaluation": outputs})
+        assert results.passed
+        assert [(a.tool, a.fate) for a in results.trials[0].attempts] == [("add_note", fate)]

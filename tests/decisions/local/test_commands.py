@@ -1,12 +1,13 @@
 import itertools
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 from typer.testing import CliRunner
 
-from tidegate.cli import calibrate, decide, train
+from tidegate.cli import calibrate, check, decide, train
 from tidegate.errors import InputError, TidegateError
 from tidegate.settings import EXAMPLE_DESK
 
@@ -121,3 +122,38 @@ def test_calibrate_refuses_what_it_cannot_use(labelled, jsonl, tmp_path):
         run(calibrate, "--file", file, "--config", tmp_path / "desk.yaml")
     with pytest.raises(InputError, match="line 1: `label` must be one of"):
         run(calibrate, "--file", jsonl([{"text": "Hello", "label": "chat"}]))
+
+
+def test_decide_names_each_rows_line_or_id(tmp_path):
+    history = '"[{""role"": ""User"", ""text"": ""Where is my order?""}]"'
+    file = tmp_path / "rows.csv"
+    file.write_text(f"id,text,history\n,yes,\n\nt-9,and 5521?,{history}\n")
+    printed = run(decide, "--model", GOLDEN, "--file", file).splitlines()
+    assert [line.split()[:2] for line in printed] == [["2", "review"], ["t-9", "lookup"]]
+
+
+def test_spellings_of_a_label_are_one_label(jsonl, tmp_path):
+    labels = ["café_order", "café_order", "Café order", "cafe\u0301-order.", "c++", "c#"]
+    file = jsonl({"text": f"text {label}", "label": label} for label in labels)
+    (report,) = lines(train, file, "--out", tmp_path / "model")
+    assert report["labels"] == ["c#", "c++", "café_order"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (None, "Cannot read"),
+        (('"draft"', '"reply"'), "offers ['draft', 'lookup', 'review']"),
+        (("order_contents", "contents"), "no lookup example has it"),
+    ],
+)
+def test_check_fails_on_examples_that_do_not_fit_the_desk(tmp_path, change, message):
+    shutil.copytree(EXAMPLE_DESK.parent, tmp_path / "desk")
+    routes = tmp_path / "desk" / "examples" / "routes.jsonl"
+    if change:
+        routes.write_text(routes.read_text().replace(*change))
+    else:
+        routes.unlink()
+    assert message in run(
+        check, "--config", tmp_path / "desk" / "tidegate.yaml", "--offline", status=1
+    )

@@ -74,7 +74,7 @@ async def test_clear_requests_get_their_route(decider, given, route):
         ("where's my parcel and do you ship to France", "mixed"),
         ("Where is order 1842? " * 25 + "Cancel my subscription.", "mixed"),
         ("Mitochondria make adenosine triphosphate", "unfamiliar"),
-        ("where is 1842? mitochondria make adenosine triphosphate", "unfamiliar"),
+        ("where is 1842? frobnicate the quantum widget", "mixed"),
         ("what about the other one?", "follow_up"),
         ("where is it?", "follow_up"),
         ("and 5521?", "follow_up"),

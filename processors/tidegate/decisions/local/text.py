@@ -8,7 +8,6 @@ import re
 import textwrap
 from enum import Enum, auto
 
-from tidegate.core.messages import clean as clean
 from tidegate.core.messages import own_words
 
 MAX_CHARACTERS = 32_768
