@@ -71,7 +71,7 @@ def test_an_example_fills_in_what_rules_cannot_read():
         to={"type": "string", "format": "email"},
         day={"type": "string", "format": "date"},
         id={"type": "string", "format": "uuid"},
-        note={"type": "string", "minLength": 3},
+        note={"type": "string", "minLength": 500, "maxLength": 20_000},
         rate={"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1},
         lines={"type": "array", "items": line, "minItems": 2},
         tags={"type": "array", "items": {"enum": ["a", "b"]}, "minItems": 2, "uniqueItems": True},

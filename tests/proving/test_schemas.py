@@ -48,6 +48,7 @@ LOOSE = [
     ({"patternProperties": {"^b": {}}, "additionalProperties": False}, OBJECTS),
     ({"additionalProperties": {"type": "integer"}}, OBJECTS),
     ({"type": "object", "properties": {"a": {"$ref": "#"}}}, OBJECTS),
+    ({"minLength": 49, "maxLength": 60}, ["a" * n for n in (47, 48, 49, 60, 61)]),
     ({"not": {"format": "email"}}, TEXTS),
     *(({"pattern": pattern}, TEXTS) for pattern in LOOSE_PATTERNS),
 ]

@@ -23,7 +23,8 @@ from tidegate.proving.terms import (
 
 SORTS = {"string": STRING, "integer": INTEGER, "boolean": BOOLEAN}
 _KINDS = ("absent", "null", *SORTS, "fraction", "array", "object")
-_LONGEST_EXAMPLE = 1000
+_SHORT_TEXT, _LONGEST_EXAMPLE = 48, 65_536
+_PLAIN_TEXT = z3.Star(z3.Range("-", "z"))
 
 
 class Data:
@@ -56,9 +57,24 @@ class Data:
             term = self._scalars[kind] = self.space.variable(SORTS.get(kind, z3.RealSort()))
             if kind == "integer":
                 prefer_small(self.space, term)
+            elif kind == "string":
+                self.space.prefer(term == "text")
+                self.space.prefer(z3.InRe(term, _PLAIN_TEXT))
             elif kind == "fraction":
                 self.space.prefer(negated(z3.IsInt(term)), Wish.REAL)
         return self._scalars[kind]
+
+    def characters(self, bound: int) -> Term:
+        """A string's length, for comparing with `bound`."""
+        return z3.Length(self.scalar("string")) if bound < _SHORT_TEXT else self._characters
+
+    @cached_property
+    def _characters(self) -> Term:
+        """The solver is slow over long strings, so only a short one must be as long as this."""
+        count, length = self.space.variable(INTEGER), z3.Length(self.scalar("string"))
+        self.space.know(z3.If(length < _SHORT_TEXT, count == length, count >= length))
+        self.space.prefer(count < _SHORT_TEXT, Wish.READABLE)
+        return count
 
     def field(self, name: str) -> "Data":
         if name not in self.fields:
@@ -143,6 +159,10 @@ class Data:
                 items.append(self.other_item.value(model))
             repeats = value_of(model, self._repeats) if "_repeats" in named else 0
             return items + items[-1:] * min(repeats, _LONGEST_EXAMPLE)
+        if kind == "string" and "_characters" in named:
+            text = value_of(model, self._scalars[kind])
+            count = min(value_of(model, self._characters), _LONGEST_EXAMPLE)
+            return text.ljust(count, text[-1:] or " ")
         if kind in self._scalars:
             return value_of(model, self._scalars[kind])
         return {"string": "text", "integer": 0, "boolean": False, "fraction": 0.5}.get(kind)

@@ -146,9 +146,9 @@ class _Translation:
             case "multipleOf" if isinstance(value, int) and value <= 2**53:
                 return _is_multiple(data, value)
             case "minLength":
-                return z3.Length(data.scalar("string")) >= int(value)
+                return data.characters(int(value)) >= int(value)
             case "maxLength":
-                return z3.Length(data.scalar("string")) <= int(value)
+                return data.characters(int(value)) <= int(value)
             case "pattern" | "format":
                 return self._text(data, schema, keyword)
             case "items" if "prefixItems" not in schema and not isinstance(value, list):

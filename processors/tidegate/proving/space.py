@@ -18,7 +18,7 @@ import z3
 from tidegate.proving.terms import Term, both, constant, implies, negated, value_of
 
 _MOST_CORRECTIONS = 30
-_IDLE = {each.sort(): each for each in map(constant, ("", 0, False))}
+_IDLE = {each.sort(): each for each in (constant(""), constant(0), constant(False))}
 
 
 class Wish(IntEnum):
@@ -132,18 +132,21 @@ class Space:
         return solver.check(*assumed)
 
     def _preferred(self, solver: z3.Solver, deadline: float) -> z3.ModelRef:
-        """Give up the least needed of the wishes that conflict, until the rest can be had."""
-        model, wishes = solver.model(), {}
-        for number, (need, wish) in enumerate(self._wishes):
-            flag = z3.Bool(f"wish{number}")
-            solver.add(z3.Implies(flag, wish))
-            wishes[flag.get_id()] = (need, -number, flag)
-        while True:
-            answer = self._check(solver, deadline, *(flag for *_, flag in wishes.values()))
-            if answer != z3.unsat:
-                return solver.model() if answer == z3.sat else model
-            conflict = [flag.get_id() for flag in solver.unsat_core()]
-            del wishes[min(conflict, key=lambda each: wishes[each][:2])]
+        """Grant the wishes in order of need, each unless it conflicts with those before it."""
+        model, flags = solver.model(), []
+        for number, (_, wish) in enumerate(sorted(self._wishes, key=lambda each: -each[0])):
+            flags.append((z3.Bool(f"wish{number}"), wish))
+            solver.add(z3.Implies(*flags[-1]))
+        granted: list[Term] = []
+        for flag, wish in flags:
+            if not value_of(model, wish):
+                # One hard wish must leave time for the others.
+                soon = min(deadline, time.monotonic() + self._seconds / 4)
+                if self._check(solver, soon, *granted, flag) != z3.sat:
+                    continue
+                model = solver.model()
+            granted.append(flag)
+        return model
 
     def _corrections(self, model: z3.ModelRef) -> list[Term]:
         corrections = []
