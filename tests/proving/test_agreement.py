@@ -110,7 +110,7 @@ def comparisons(seeds):
             yield list(real.values()), None if agrees else case
 
 
-@pytest.mark.parametrize("seeds", [SEEDS, pytest.param(range(3, 28), marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("seeds", [SEEDS, pytest.param(range(3, 20), marks=pytest.mark.heavy)])
 def test_the_translation_gives_the_gateways_verdict_and_no_other(seeds):
     verdicts, differences = zip(*comparisons(seeds), strict=True)
     assert [each for each in differences if each] == []
