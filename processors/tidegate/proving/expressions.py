@@ -30,7 +30,12 @@ from tidegate.proving.terms import (
 from tidegate.proving.values import Entity, Record, Set, Value
 
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_ARITHMETIC: dict[str, Any] = {"+": operator.add, "-": operator.sub, "*": operator.mul, "neg": operator.neg}
+_ARITHMETIC: dict[str, Any] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "neg": operator.neg,
+}
 _OF_SETS = {"containsAll": values.contains_all, "containsAny": values.contains_any}
 
 
