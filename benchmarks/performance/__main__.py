@@ -7,7 +7,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from benchmarks.performance import figures, models, recovery, size, speed
+from benchmarks.performance import door, figures, models, recovery, size, speed
 from benchmarks.performance.figures import Figure, WrongResultError
 from benchmarks.performance.rig import open_rig
 from tidegate._support.cache import cache_dir
@@ -20,6 +20,8 @@ ROWS = {
     "drafts": models.drafts,
     "load": speed.load,
     "latency": speed.latency,
+    "door": door.door,
+    "status": door.status,
     "telemetry": speed.telemetry,
     "state": size.state,
     "recovery": recovery.recovery,

@@ -2,14 +2,17 @@
 
 import json
 import re
+import subprocess
 import sys
 import uuid
 from contextlib import asynccontextmanager, contextmanager
 
 import httpx2
 import mcp
+from filelock import FileLock
 from mcp.client.streamable_http import streamable_http_client
 
+from tidegate._support.cache import cache_dir
 from tidegate._support.processes import Child
 
 
@@ -44,3 +47,16 @@ async def agent(url, token, person=None):
             return (await client.call_tool(tool, arguments, meta=meta)).structured_content
 
         yield call
+
+
+def tool_environment(name, *requirements):
+    """The `bin` of an environment for tools whose libraries would displace Tidegate's own."""
+    home = cache_dir() / "environments" / f"{name}-{sys.implementation.cache_tag}"
+    home.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{home}.lock"):
+        create = ["uv", "venv", "--quiet", "--allow-existing", "--python", sys.executable, home]
+        install = ["uv", "pip", "install", "--quiet", "--compile-bytecode", "--python", home]
+        # Away from the project, whose pins uv would apply.
+        for command in (create, [*install, *requirements]):
+            subprocess.run(command, cwd=home.parent, check=True)
+    return home / "bin"

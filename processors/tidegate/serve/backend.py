@@ -121,7 +121,7 @@ class Backend:
             matching.Submission(envelope, payloads.new_id()),
             envelope.request_id,
         )
-        settled, repeated = asyncio.Event(), False
+        settled, repeated, give_up = asyncio.Event(), False, time.monotonic() + wait
 
         def hear(result: Result) -> None:
             nonlocal repeated
@@ -134,7 +134,7 @@ class Backend:
             await self.publish("requests", request_id, submission.envelope, by)
             now = datetime.now(UTC)
             self.index.take_receipt(by.identity, request_id, now)
-            async with self.patience(wait):
+            async with self.patience(give_up - time.monotonic()):
                 await settled.wait()
         result = submission.latest or _accepted(by.identity, request_id, now)
         return Sent(for_requester(result), repeated)

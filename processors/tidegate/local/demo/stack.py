@@ -1,6 +1,7 @@
 """Apache Kafka, the shop and every stage, in a folder that is thrown away afterwards."""
 
 import os
+import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -52,8 +53,10 @@ def running(config: Path, port: int | None, say: Callable[[str], None]) -> Itera
             # A child that is killed cannot remove its own temporary files.
             env = os.environ | {"TMPDIR": str(folder)}
             child = Child(f"tidegate {name}", command, log=folder / f"{name}.log", env=env)
-            # Their state goes with the folder, so there is nothing to drain.
-            stack.callback(child.kill)
+            # Their state goes with the folder, so there is nothing to drain. On a second signal
+            # `run` kills its stages and waits for them, so none writes while the folder is removed.
+            stack.callback(child.stop)
+            stack.callback(child.send_signal, signal.SIGINT)
             return child
 
         if repository := settings.draft.embedded:
