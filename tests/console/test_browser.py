@@ -4,95 +4,18 @@ No decision stage runs, so a request with text times out into a review.
 """
 
 import re
-import sys
-import uuid
-from contextlib import ExitStack
 
 import pytest
 from anyio.from_thread import start_blocking_portal
 from playwright.sync_api import expect
 
-from tests.support.pipeline import PATIENCE, Pipeline, operation, refund
+from tests.console.pages import BOT, PHONE, act_as, button, fill_refund, fits, held, message, row
+from tests.support.pipeline import operation, refund
 from tests.support.services import Issuer
-from tests.support.shop import FaultyShop
-from tidegate._support.processes import Child, free_port
 from tidegate.console import serve
 from tidegate.settings import load_settings
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=PATIENCE * 1000)
-
-CUSTOMER = {"id": "cust-17", "roles": ["customer"], "attributes": {"orders": ["1842"]}}
-BOT = {"id": "bot-1", "roles": ["support", "agent"]}
-PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
-
-
-@pytest.fixture(scope="module")
-def desk(chromium, bootstrap_servers, tmp_path_factory):
-    folder, prefix = tmp_path_factory.mktemp("console"), f"test-{uuid.uuid4().hex[:12]}."
-    reference = {"properties": {"reference": {"type": "integer"}}}
-    settings = {
-        "timing": {"queue_timeout": "100ms", "send_grace": "3s"},
-        "tools": {"send_email": {"arguments": reference}},
-    }
-    with ExitStack() as stack:
-        shop = stack.enter_context(FaultyShop(folder / "shop"))
-        desk = Pipeline(bootstrap_servers, prefix, folder, shop.url, **settings)
-        stack.enter_context(desk)
-        workers, port = desk.start(wait=False), free_port()
-        command = [sys.executable, "-m", "tidegate", "console", "--demo", "--port", str(port)]
-        server = Child("console", [*command, "--config", desk.config], log=folder / "console.log")
-        stack.enter_context(server)
-        desk.until_ready(server)
-        desk.until_ready(workers)
-        desk.url, desk.shop = f"http://127.0.0.1:{port}", shop
-        yield desk
-        assert server.stop() == 0 and "Traceback" not in server.output()
-    desk.delete_topics()
-
-
-@pytest.fixture
-def visit(chromium, desk):
-    """Opens a page. A script's error, or anything that the CSP blocks, fails the test."""
-    faults, contexts = [], []
-
-    def note(message):
-        if message.type == "error" and "Failed to load resource" not in message.text:
-            faults.append(message.text)
-
-    def open_page(place="", *, url=desk.url, **device):
-        contexts.append(chromium.new_context(**device))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(PATIENCE * 1000)
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", note)
-        page.goto(f"{url}/#{place}")
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert faults == []
-
-
-def held(desk, envelope):
-    desk.send(envelope)
-    return f"inbox?id={desk.pending(envelope['request_id']).approval_id}"
-
-
-def message(request_id, text):
-    return {"request_id": request_id, "principal": CUSTOMER, "text": text}
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def fits(page):
-    return page.evaluate(
-        "[document.documentElement, ...document.querySelectorAll('main, .pane')]"
-        ".every((node) => node.scrollWidth <= node.clientWidth)"
-    )
 
 
 def test_a_refund_is_sent_held_and_approved_by_keyboard(desk, visit):
@@ -110,21 +33,20 @@ def test_a_refund_is_sent_held_and_approved_by_keyboard(desk, visit):
 
     page.get_by_label("Acting as").select_option("sup-1")
     expect(button(page, "Approve")).to_be_enabled()
-    page.keyboard.press("Tab")
-    page.keyboard.press("Tab")
+    page.get_by_label("Note for staff").focus()
     page.keyboard.type("Parcel lost")
     page.keyboard.press("Enter")  # In the note, it must not decide.
     assert desk.settled("commands") == []
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     page.keyboard.press("Enter")
-    expect(page.locator(".answer")).to_have_text("Accepted.")
+    expect(page.locator(".answer")).to_have_text("Your approval is recorded.")
     expect(page.locator(".ending")).to_contain_text(re.compile("by sup-1.*Parcel lost.*Completed"))
     assert len(desk.settled("commands")) == len(desk.shop.ledger("refund")) == 1
 
     page.get_by_role("link", name="Timeline of").click()
     expect(page.locator(".steps")).to_contain_text("large-refunds")
-    expect(page.locator(".steps")).to_contain_text("Result: completed")
+    expect(page.locator(".steps")).to_contain_text("Ended as completed")
 
 
 def test_arguments_are_shown_exactly_and_markup_stays_text(desk, visit):
@@ -143,16 +65,16 @@ def test_arguments_are_shown_exactly_and_markup_stays_text(desk, visit):
     page.get_by_role("link", name="Timeline of").tap()
     expect(page.locator(".card h2").first).to_have_text("<i>r&id=#")
     button(page, "Cancel request").tap()
-    expect(page.locator(".answer")).to_have_text("Accepted.")
+    expect(page.locator(".answer")).to_have_text("Your cancellation is recorded.")
     assert desk.final("<i>r&id=#").status == "cancelled"
 
 
 def test_news_neither_wipes_typing_nor_moves_what_is_under_the_pointer(desk, visit):
     page = visit(held(desk, message("typing", "I want to close my account")))
-    reply, row = page.get_by_label("Your reply"), page.locator(".row", has_text="close my account")
+    reply, mine = page.get_by_label("Your reply"), row(page, "close my account")
     reply.fill("We are sorry to")
-    row.hover()
-    places = [thing.bounding_box() for thing in (row, button(page, "Send decision"))]
+    mine.hover()
+    places = [thing.bounding_box() for thing in (mine, button(page, "Send decision"))]
 
     held(desk, refund("ahead", 30_000, "2001"))
     expect(button(page, "Show 1 new")).to_be_visible()
@@ -161,10 +83,10 @@ def test_news_neither_wipes_typing_nor_moves_what_is_under_the_pointer(desk, vis
     expect(button(page, "Send decision")).to_be_disabled()
     expect(reply).to_have_value("We are sorry to")
     expect(reply).to_be_focused()
-    assert [thing.bounding_box() for thing in (row, button(page, "Send decision"))] == places
+    assert [thing.bounding_box() for thing in (mine, button(page, "Send decision"))] == places
 
     page.mouse.move(0, 0)
-    expect(row).to_have_count(0)
+    expect(mine).to_have_count(0)
     expect(page.locator(".row", has_text="30000")).to_be_visible()
 
 
@@ -176,12 +98,12 @@ def test_a_review_on_a_phone_shows_the_pipelines_refusal_and_then_goes_through(d
     page.get_by_label("Tool", exact=False).last.select_option("refund_order")
     page.get_by_label("Arguments").fill('{"order_id": "1842", "amount_cents": 200000}')
     button(page, "Send decision").tap()
-    expect(page.locator(".answer")).to_contain_text("Refused. A refund above 100,000 cents")
+    expect(page.locator(".answer")).to_contain_text("refused. A refund above 100,000 cents")
     assert fits(page)
     page.get_by_role("radio", name="Reply").tap()
     page.get_by_label("Your reply").fill("We will call you.")
     button(page, "Send decision").tap()
-    expect(page.locator(".answer")).to_have_text("Accepted.")
+    expect(page.locator(".answer")).to_have_text("Your decision is recorded.")
     assert desk.final("phone").reply == "We will call you."
 
     page.get_by_role("link", name="Overview").tap()
@@ -194,7 +116,7 @@ def test_an_unknown_outcome_is_resolved(desk, visit):
     page = visit(held(desk, operation("lost", "cancel_shipment", order_id="1842")))
     expect(page.locator(".card")).to_contain_text(re.compile("Attempts1.*ExpiresNever"))
     button(page, "It succeeded").click()
-    expect(page.locator(".answer")).to_have_text("Accepted.")
+    expect(page.locator(".answer")).to_have_text("Your answer is recorded.")
     assert desk.final("lost").status == "completed"
 
 
@@ -213,9 +135,95 @@ def test_signing_in_shows_a_person_their_own_view_and_a_lost_server_is_admitted(
             expect(page.get_by_role("alert")).to_have_text("The token is for another audience.")
             sign_in(issuer.token("cust-99", ["customer"]))
             expect(page.locator(".card")).to_contain_text("No such item")
-            assert page.locator(".row, select, nav a[href='#send']:visible").count() == 0
+            assert page.locator(".row, .who select, nav a[href='#send']:visible").count() == 0
             button(page, "Sign out").click()
             sign_in(f" Bearer {issuer.token('sup-2', ['supervisor'])} ")
             button(page, "Reject").click()
             expect(page.locator(".ending")).to_contain_text("Rejected by sup-2")
         expect(page.get_by_role("alert")).to_contain_text("may be out of date")
+
+
+def test_card_and_row_say_what_was_decided_and_what_came_of_it(desk, visit):
+    page = visit(held(desk, refund("no", 11_001) | {"text": "The lamp broke"}))
+    page.get_by_label("Reply to the requester").fill("Send it back first.")
+    page.get_by_label("Note for staff").fill("Third this month")
+    button(page, "Approve").click()
+    expect(page.locator(".answer")).to_contain_text("Not sent. An approval carries no reply")
+    button(page, "Reject").click()
+    expect(page.locator(".ending")).to_contain_text("Rejected by sup-1")
+    expect(page.locator(".card")).not_to_contain_text("What will run")
+    expect(page.locator(".card .good")).to_have_count(0)
+    assert desk.final("no").reply == "Send it back first."
+
+    page.get_by_role("link", name="Timeline of").click()
+    for shown in ("The lamp broke", "Send it back first.", "large-refunds", "Third this month"):
+        expect(page.locator(".card")).to_contain_text(shown)
+    act_as(page, "agent-4")
+    expect(page.locator(".card")).to_contain_text("Send it back first.")
+    expect(page.locator("main")).not_to_contain_text("Third this month")
+
+    desk.shop.fail("/refunds", status=422)
+    page = visit(held(desk, refund("refused", 11_002)))
+    button(page, "Approve").click()
+    expect(page.locator(".ending")).to_contain_text(re.compile("Approved by sup-1.*Failed.*422"))
+    expect(page.locator(".card .good")).to_have_count(0)
+    button(page, "Decided").click()
+    expect(row(page, "11002")).to_contain_text(re.compile("ApprovedFailed.*By sup-1.*422"))
+    expect(row(page, "11001")).to_contain_text(re.compile("Rejected.*By sup-1.*Third this month"))
+
+
+def test_a_reviewer_reads_mistypes_goes_back_and_replies_beside_a_tool(desk, visit):
+    page = visit(held(desk, message("steps", "Something is wrong with my lamp")))
+    page.get_by_label("Run a tool").check()
+    desk.shop.fail("/orders/1843", status=404)
+    for order_id, where, shown in (
+        ("12", ".answer", "is not in the form that this tool takes"),
+        ("1843", ".card", "Call Failed"),
+        ("1842", ".card pre", "total_cents"),
+    ):
+        page.get_by_label("Arguments").fill(f'{{"order_id": "{order_id}"}}')
+        button(page, "Send decision").click()
+        expect(page.locator(where).first).to_contain_text(shown)
+        expect(page.locator(".card")).not_to_contain_text("[0-9]")
+
+    page.get_by_label("Tool", exact=False).last.select_option("add_note")
+    page.get_by_label("Arguments").fill('{"order_id": "1842", "note": "Check the wiring"}')
+    page.get_by_label("Your reply").fill("We are looking into it.")
+    page.get_by_role("link", name="Timeline of").click()
+    expect(page.locator(".steps")).to_be_visible()
+    page.go_back()
+    expect(page.get_by_label("Your reply")).to_have_value("We are looking into it.")
+    button(page, "Send decision").click()
+    assert desk.final("steps").reply == "We are looking into it."
+    assert len(desk.shop.ledger("note")) == 1
+
+
+def test_a_form_whose_send_was_not_confirmed_keeps_its_id(desk, visit):
+    def lose_the_confirmation(route):
+        route.fetch()
+        route.fulfill(status=503, json={"detail": "Kafka did not confirm the send."})
+
+    before = len(desk.shop.ledger("refund"))
+    page = visit("send")
+    page.route("**/v1/requests?*", lose_the_confirmation, times=1)
+    fill_refund(page, "9999999", 7)
+    with page.expect_response("**/v1/requests?*") as lost:
+        button(page, "Send request").click()
+    request_id = lost.value.request.post_data_json["request_id"]
+    assert desk.final(request_id).status == "completed"
+    page.reload()
+    button(page, "Send request").click()
+    desk.first("results", request_id=request_id, status="duplicate")
+    assert len(desk.shop.ledger("refund")) == before + 1
+
+
+def test_a_tool_is_paused_and_resumed_by_those_who_may(desk, visit):
+    page = visit("tools")
+    panel = page.get_by_role("region", name="send_email")
+    for command, shown in (("Pause", "Paused by sup-1"), ("Resume", "Resumed by sup-1")):
+        button(panel, command).click()
+        expect(panel).to_contain_text(shown)
+        assert desk.first("command-results", type=command.lower()).accepted
+    act_as(page, "agent-4")
+    expect(page.get_by_role("heading", name="Inbox")).to_be_visible()
+    expect(page.get_by_role("link", name="Tools")).to_have_count(0)

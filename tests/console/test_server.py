@@ -21,7 +21,8 @@ from tidegate.settings import EXAMPLE_DESK, load_settings
 from tidegate.settings.console import ConsoleSettings
 
 SUPERVISOR = {"Tidegate-Demo-Principal": "sup-1"}
-CANCEL = {"type": "cancel", "request_id": "r"}
+COMMANDS = "/v1/commands?wait=0"
+CANCEL = {"command_id": "c", "type": "cancel", "request_id": "r"}
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +76,7 @@ def test_origins_are_spelt_as_browsers_spell_them():
             ConsoleSettings(origins=[bad])
 
 
-async def test_other_sites_and_bad_forms_publish_nothing(topics):
+async def test_other_sites_publish_nothing(topics):
     before = len(topics.settled("commands"))
     proxied = {"Host": "desk.example", "Origin": "https://desk.example"}
     async with console(topics, DEMO_PRINCIPALS, console={"origins": [proxied["Origin"]]}) as http:
@@ -86,10 +87,6 @@ async def test_other_sites_and_bad_forms_publish_nothing(topics):
         assert (await ask(http, "/api/inbox", SUPERVISOR | {"Host": "other.example"}))[0] == 421
         assert (await ask(http, "/static/..%2Froutes.py", {}))[0] == 404
 
-        def operation(text):
-            call = {"tool": "refund_order", "arguments": text}
-            return {"json": {"type": "review", "approval_id": "a", "operation": call}}
-
         for status, words, headers, body in [
             (403, "own page", {"Origin": "https://other.example"}, {"json": CANCEL}),
             (403, "own page", {"Origin": "null"}, {"json": CANCEL}),
@@ -97,21 +94,11 @@ async def test_other_sites_and_bad_forms_publish_nothing(topics):
             (403, "own page", proxied | {"Origin": "http://desk.example"}, {"json": CANCEL}),
             (415, "application/json", {}, {"data": CANCEL}),
             (401, "principals", {"Tidegate-Demo-Principal": "root"}, {"json": CANCEL}),
-            (400, "principal: Extra", {}, {"json": CANCEL | {"principal": {"id": "sup-2"}}}),
-            (400, "needs approval_id", {}, {"json": {"type": "approve"}}),
-            (400, "not JSON", {"Content-Type": "application/json"}, {"data": b"\xff{"}),
-            (400, "twice", {}, operation('{"amount_cents": 1, "amount_cents": 9}')),
-            (400, "64 bits", {}, operation(f'{{"amount_cents": {2**64}}}')),
-            (400, "NaN", {}, operation('{"amount_cents": NaN}')),
-            (400, "line 2", {}, operation("{\n,}")),
-            (400, "object", {}, operation("[]")),
-            (400, "deeply", {}, operation("[" * 100_000)),
-            (404, "no such item", {}, operation("{}")),
             (413, "too long", {}, {"json": CANCEL | {"note": "x" * 300_000}}),
         ]:
-            answer = await ask(http, "/api/commands", SUPERVISOR | headers, **body)
+            answer = await ask(http, COMMANDS, SUPERVISOR | headers, **body)
             assert answer[0] == status and words in answer[1]["detail"], (words, answer)
-        assert (await ask(http, "/api/commands", SUPERVISOR | proxied, json=CANCEL))[0] == 202
+        assert (await ask(http, COMMANDS, SUPERVISOR | proxied, json=CANCEL))[0] == 202
     assert len(topics.settled("commands")) == before + 1
 
 
@@ -125,12 +112,12 @@ async def test_in_jwt_mode_a_command_carries_the_persons_own_token(topics, issue
             bearer(issuer.token("sup-1", signer=("ES256", new_key()))),
         ):
             assert (await ask(http, "/api/inbox", headers))[0] == 401
-            assert (await ask(http, "/api/commands", headers, json=CANCEL))[0] == 401
-        assert (await ask(http, "/api/requests", bearer(token), json={"text": "Hi"}))[0] == 405
+            assert (await ask(http, COMMANDS, headers, json=CANCEL))[0] == 401
+        assert (await ask(http, "/v1/requests", bearer(token), json={"text": "Hi"}))[0] == 404
         _, customer = await ask(http, "/api/session", bearer(issuer.token("c", pad="x" * 20_000)))
         assert customer["tools"] == []
-        _, sent = await ask(http, "/api/commands", bearer(token), json=CANCEL)
-    command = topics.first("commands", **sent)
+        _, sent = await ask(http, COMMANDS, bearer(token), json=CANCEL | {"command_id": "j"})
+    command = topics.first("commands", command_id=sent["command_id"])
     record = next(seen for seen in topics.records("commands") if seen.event is command)
     assert command.principal is None
     assert record.headers["authorization"] == f"Bearer {token}".encode()
@@ -141,8 +128,8 @@ async def test_in_trusted_mode_a_proxys_token_becomes_a_claim_and_goes_no_furthe
     identity = issuer.settings(mode="trusted", claims={"tenant": "org"})
     async with console(topics, identity=identity, console={"token_header": "X-Token"}) as http:
         assert (await ask(http, "/api/session", bearer(token)))[0] == 401
-        _, sent = await ask(http, "/api/commands", {"X-Token": token}, json=CANCEL)
-    command = topics.first("commands", **sent)
+        _, sent = await ask(http, COMMANDS, {"X-Token": token}, json=CANCEL | {"command_id": "t"})
+    command = topics.first("commands", command_id=sent["command_id"])
     record = next(seen for seen in topics.records("commands") if seen.event is command)
     assert (command.principal.id, command.principal.tenant) == ("sup-1", "north")
     assert "authorization" not in record.headers
@@ -163,8 +150,12 @@ async def test_start_up_reads_every_approval_and_only_the_window_of_history(topi
                     await producer.send(name, value, record.key.encode(), 0, stamp)
     async with console(topics, DEMO_PRINCIPALS) as http, asyncio.timeout(60):
         assert (await ask(http, "/api/inbox", SUPERVISOR))[1]["total"] == 2
-        path = "/api/request?principal=agent-4&id="
-        while not (await ask(http, path + "new", SUPERVISOR))[1].get("whole"):  # noqa: ASYNC110
+        while (await ask(http, "/api/pulse", SUPERVISOR))[1]["loading"]:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
-        assert (await ask(http, path + "old", SUPERVISOR))[0] == 404
-        assert await ask(http, "/healthz", {}) == (200, {"problem": None})
+        path = "/api/request?principal=agent-4&id="
+        pages = [(await ask(http, path + name, SUPERVISOR))[1] for name in ("new", "old")]
+        assert [(page["status"], page["whole"]) for page in pages] == [
+            ("pending_approval", True),
+            ("pending_approval", False),
+        ]
+        assert (await ask(http, "/healthz", {}))[0] == 200

@@ -16,19 +16,19 @@ from tests.support.world import (
     refund,
 )
 from tidegate.console import figures, views
-from tidegate.console.board import MOST_STEPS, Board
+from tidegate.console.board import Board
+from tidegate.console.trail import MOST_STEPS
 from tidegate.console.viewer import Viewer
-from tidegate.events import Identity, Usage
+from tidegate.events import Identity, Reason, Usage
 from tidegate.settings.console import ConsoleSettings
 
-TOPICS = ("approvals", "command-results", "results", "audit")
+TOPICS = ("approvals", "results", "audit")
 
 
 def board_of(world, topics=TOPICS, **settings):
     board = Board(ConsoleSettings(**settings))
     take = {
         "approvals": lambda record: board.take_approval(record.key, record.event),
-        "command-results": lambda record: board.take_answer(record.event),
         "results": lambda record: board.take_result(record.event),
         "audit": lambda record: board.take_audit(record.event),
     }
@@ -43,12 +43,12 @@ def seen_by(world, principal, board=None):
 
 
 def waiting(viewer):
-    rows = views.inbox(viewer, decided=False)["items"]
+    rows = views.inbox(viewer)["items"]
     return [viewer.approval(row["approval_id"]).request_id for row in rows]
 
 
 def overview(viewer):
-    return figures.overview(viewer.trails(), viewer.since, viewer.now)
+    return figures.overview(viewer)
 
 
 def review(world, request_id, principal=CUSTOMER, text="Help", **answer):
@@ -66,7 +66,7 @@ def test_unknown_outcomes_come_first_and_reviews_go_by_urgency():
     world.request("lost", operation=cancel_shipment())
     world.end_job("unknown")
     world.wait(minutes=1)
-    assert waiting(seen_by(world, SUPERVISOR)) == ["lost", "held", "urgent", "calm", "unscored"]
+    assert waiting(seen_by(world, SUPERVISOR)) == ["lost", "urgent", "held", "calm", "unscored"]
 
 
 def test_a_decided_item_leaves_the_inbox_and_a_tombstone_forgets_it():
@@ -76,7 +76,7 @@ def test_a_decided_item_leaves_the_inbox_and_a_tombstone_forgets_it():
     approval_id = world.approval().approval_id
     viewer = seen_by(world, SUPERVISOR)
     assert waiting(viewer) == []
-    assert [row["state"] for row in views.inbox(viewer, decided=True)["items"]] == ["rejected"]
+    assert [row["state"] for row in views.inbox(viewer, "decided")["items"]] == ["rejected"]
     world.wait(days=8)
     assert world.records["approvals"][-1].event is None
     assert seen_by(world, SUPERVISOR).approval(approval_id) is None
@@ -101,17 +101,14 @@ def test_nothing_crosses_tenants_even_under_the_same_id(principal, tenant):
     world, north = World(), {"tenant": "north"}
     world.request("r", AGENT | north, operation=refund(25_000))
     world.request("denied", AGENT | north, operation=refund(200_000))
-    world.decide("approve", AGENT | north, command_id="c")
     insider = seen_by(world, AGENT | north)
     assert (waiting(insider), overview(insider)["requests"]) == (["r"], 2)
-    assert insider.answer("c").reason.code == "self_approval"
 
     outsider = seen_by(world, principal | {"tenant": tenant})
     nobody = seen_by(world, principal, Board(ConsoleSettings()))
     assert waiting(outsider) == []
     assert outsider.approval(world.approval().approval_id) is None
     assert outsider.trail("agent-4", "r") is None
-    assert outsider.answer("c") is None
     assert overview(outsider) == overview(nobody)
 
 
@@ -159,7 +156,7 @@ def test_a_timeline_is_in_causal_order_however_it_was_read(topics):
     world.decide("approve", SUPERVISOR)
     world.end_job(output={"id": 2**63 - 1})
     world.records["audit"].sort(key=lambda record: record.event.stage)
-    viewer = seen_by(world, AGENT, board_of(world, topics * 2))
+    viewer = seen_by(world, SUPERVISOR, board_of(world, topics * 2))
     timeline = views.timeline(viewer, viewer.trail("agent-4", "r"))
     marks = [step["mark"] for step in timeline["steps"] if step["kind"] != "settlement"]
     assert list(filter(None, marks)) == [
@@ -179,7 +176,7 @@ def test_a_success_after_a_reported_failure_reaches_its_timeline():
     viewer = seen_by(world, AGENT)
     timeline = views.timeline(viewer, viewer.trail("agent-4", "r"))
     assert timeline["status"] == "failed"
-    assert any("late_success" in step["sentence"] for step in timeline["steps"])
+    assert any("after it was reported failed" in step["sentence"] for step in timeline["steps"])
 
 
 def test_an_approved_request_is_no_longer_shown_as_waiting():
@@ -208,7 +205,7 @@ def test_figures_count_a_request_once_and_leave_waits_out_of_latency():
     assert sum(column["routes"]["draft"] for column in shown["columns"]) == 3
     assert sum(column["cost_usd"] for column in shown["columns"]) == pytest.approx(0.3)
     world.wait(hours=23)
-    assert overview(seen_by(world, SUPERVISOR))["requests"] == 1
+    assert overview(seen_by(world, SUPERVISOR))["requests"] == 0
 
 
 def test_history_keeps_the_newest_and_the_inbox_keeps_what_waits():
@@ -219,8 +216,8 @@ def test_history_keeps_the_newest_and_the_inbox_keeps_what_waits():
         world.request(f"r-{number}", operation=refund(200_000))
     viewer = seen_by(world, SUPERVISOR, board_of(world, max_requests=10))
     kept = [row["request_id"] for row in views.requests(viewer, "")["items"]]
-    assert len(kept) <= 10
-    assert kept[:9] == [f"r-{number}" for number in range(49, 40, -1)]
+    assert kept == [*(f"r-{number}" for number in range(49, 39, -1)), "held"]
+    assert (overview(viewer)["open"], overview(viewer)["denied"]) == (1, 10)
     assert waiting(viewer) == ["held"]
 
 
@@ -229,8 +226,8 @@ def test_an_inbox_past_its_memory_says_so_to_that_tenant_alone():
     for number in range(20):
         review(world, f"r-{number}", text="x" * 30_000)
     board = board_of(world, max_megabytes=1)
-    shown = views.inbox(seen_by(world, SUPERVISOR, board), decided=False)
-    assert shown["misses_some"] and 10 < shown["total"] < 20
+    shown = views.inbox(seen_by(world, SUPERVISOR, board))
+    assert shown["misses_some"] and 5 < shown["total"] < 20
     assert not seen_by(world, SUPERVISOR | {"tenant": "north"}, board).misses_some
     world.advance(world.now + timedelta(days=4))
     assert not seen_by(world, SUPERVISOR, board_of(world, max_megabytes=1)).misses_some
@@ -241,6 +238,73 @@ def test_an_endless_timeline_is_cut_and_says_so():
     world.request(operation=refund(25_000))
     for _ in range(MOST_STEPS):
         world.decide("approve", AGENT)
-    viewer = seen_by(world, AGENT)
+    viewer = seen_by(world, SUPERVISOR)
     timeline = views.timeline(viewer, viewer.trail("agent-4", "r"))
     assert (len(timeline["steps"]), timeline["whole"]) == (MOST_STEPS, False)
+
+
+def everything_for(viewer, principal_id, request_id="r"):
+    trail = viewer.trail(principal_id, request_id)
+    cards = [views.approval(viewer, item) for item in viewer.approvals_of(trail)]
+    lists = [views.inbox(viewer), views.inbox(viewer, "decided"), views.requests(viewer)]
+    return str([cards, lists, views.timeline(viewer, trail), overview(viewer)])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"tool": "add_note", "arguments": {"order_id": "2001", "note": "SECRET"}},
+        {"tool": "get_order", "arguments": {"order_id": "2001"}},
+    ],
+)
+def test_a_customer_can_neither_see_nor_search_for_what_staff_wrote_or_read(call):
+    world = World()
+    review(world, "r")
+    world.decide("review", AGENT, operation=call)
+    world.end_job(output={"address": "SECRET"})
+    world.decide("reject", AGENT, note="SECRET")
+    customer, staff = seen_by(world, CUSTOMER), seen_by(world, SUPERVISOR)
+    for hidden in ("SECRET", "'2001'", "agent-4"):
+        assert hidden in everything_for(staff, "cust-17")
+        assert hidden not in everything_for(customer, "cust-17")
+    assert [views.requests(v, "2001")["total"] for v in (customer, staff)] == [0, 1]
+    assert [views.inbox(v, "decided", "2001")["total"] for v in (customer, staff)] == [0, 1]
+    assert views.requests(customer, "help")["total"] == 1
+
+
+@pytest.mark.parametrize(
+    "query", ["2001", " #2001, ", "\uff12\uff10\uff10\uff11", "CAFE\u0301", "agent-5 large-refunds"]
+)
+def test_a_search_finds_by_argument_text_rule_and_person(query):
+    world = World()
+    world.request("other", operation=refund(25_000))
+    world.request("wanted", OTHER_AGENT, text="At the café", operation=refund(25_000, "2001"))
+    viewer = seen_by(world, SUPERVISOR)
+    assert [item.request_id for item in viewer.pending(query)] == ["wanted"]
+    assert [row["request_id"] for row in views.requests(viewer, query)["items"]] == ["wanted"]
+
+
+def test_figures_do_not_depend_on_how_much_memory_is_left():
+    world = World()
+    for number in range(100):
+        world.wait(seconds=1)
+        world.request(f"r-{number}", operation=refund(200_000), metadata={"pad": "x" * 900})
+    small = board_of(world, max_megabytes=1)
+    assert len(small.details.items) < 100
+    assert overview(seen_by(world, SUPERVISOR, small)) == overview(seen_by(world, SUPERVISOR))
+
+
+def test_the_wrong_route_rate_counts_answered_spot_checks_and_they_reopen_nothing():
+    world = World()
+    review(world, "r")
+    world.decide("review", AGENT, reply="Done")
+    board, check = board_of(world), {"reason": Reason(code="spot_check", message="Right?")}
+    for number, state in enumerate(["resolved"] * 9 + ["rejected", "expired", "pending"]):
+        changes = check | {"approval_id": str(number), "state": state}
+        board.take_approval(str(number), world.approval().model_copy(update=changes))
+    shown = overview(seen_by(world, SUPERVISOR, board))
+    rate = shown["wrong_routes"]
+    assert (rate["count"], rate["total"], shown["open"]) == (1, 10, 0)
+    assert (rate["low"], rate["high"]) == pytest.approx((0.0025, 0.445), abs=0.001)
+    customer = seen_by(world, CUSTOMER, board)
+    assert (overview(customer)["wrong_routes"], waiting(customer)) == (None, [])

@@ -6,30 +6,60 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, get_args
 
-from tidegate.console.board import Trail
+from tidegate.console.trail import Trail, is_spot_check
+from tidegate.console.viewer import Viewer
 from tidegate.events.base import Route
 
 ROUTES: tuple[str, ...] = get_args(Route)
 _COLUMNS = 30
 _STEP_SECONDS = (10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400)
 _MOST_DENIALS = 8
+_ANSWERED = ("resolved", "rejected")
 
 
-def overview(trails: list[Trail], since: datetime, now: datetime) -> dict[str, Any]:
+def overview(viewer: Viewer) -> dict[str, Any]:
+    """Every open request is counted. The other figures are of those that arrived in the period.
+
+    The start of an older request may lie before what a restarted console reads.
+    """
+    seen, since, now = viewer.trails(), viewer.period_start(), viewer.now
+    trails = [trail for trail in seen if trail.started_at >= since]
     usages = [trail.usage for trail in trails if trail.usage]
-    denials = Counter(rule for trail in trails for rule in trail.denials)
+    # These take in reviewers' calls, which are not for a requester.
+    judged = trails if viewer.is_staff else []
+    denials = Counter(rule for trail in judged for rule in trail.denials)
+    observed = Counter(rule for trail in judged for rule, _ in trail.observed)
+    still_open = sum(trail.is_open for trail in seen)
     return {
-        "requests": len(trails),
+        "requests": len(usages) + still_open,
+        "open": still_open,
+        "observed": _ranked(observed),
+        "wrong_routes": _wrong_routes(viewer),
         "finished": len(usages),
         "without_chat": sum(usage.chat_calls == 0 for usage in usages),
         "cost_usd": f"{sum((usage.cost_usd or 0 for usage in usages), Decimal(0)):f}",
         "unpriced": sum(usage.cost_usd is None for usage in usages),
         "latency": _latency(trails),
         "denied": denials.total(),
-        "denials": denials.most_common(_MOST_DENIALS),
+        "denials": _ranked(denials)[:_MOST_DENIALS],
         "routes": [_route(name, [t for t in trails if t.route == name]) for name in ROUTES],
         **_series(trails, since, now),
     }
+
+
+def _wrong_routes(viewer: Viewer) -> dict[str, Any] | None:
+    """A spot check that nobody answered says nothing either way."""
+    states = [item.state for item in viewer.decided() if is_spot_check(item)]
+    if not (wrong := [state == "rejected" for state in states if state in _ANSWERED]):
+        return None
+    # SciPy is large, and a desk with no spot checks need not load it.
+    from tidegate.evaluation.rates import Rate
+
+    return Rate.of(wrong).model_dump()
+
+
+def _ranked(counts: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))
 
 
 def _route(name: str, trails: list[Trail]) -> dict[str, Any]:

@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
-from datetime import UTC, datetime
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
@@ -13,12 +14,18 @@ from tidegate.client import AsyncFeed, Record
 from tidegate.client.link import Link
 from tidegate.console.board import Board
 from tidegate.errors import TidegateError
+from tidegate.events.audit import ResultEntry
 from tidegate.settings.console import ConsoleSettings
 
 log = logging.getLogger("tidegate.console")
 
-# How many offsets are read back at start-up for each request that the board can hold.
-_OFFSETS_A_REQUEST = {"results": 2, "audit": 8}
+T = TypeVar("T")
+
+_HISTORY = ("results", "audit")
+# A first guess at how many offsets of `audit` a request takes, transaction markers included.
+_OFFSETS_A_REQUEST = 16
+# A record bears its worker's time, and a request's arrival the broker's.
+_CLOCK_SLACK = timedelta(minutes=1)
 _CHECK_SECONDS = 5
 _RETRY_SECONDS = 2
 _RECORDS_A_TURN = 100
@@ -30,6 +37,7 @@ class Reader:
         self._board = board
         self._settings = settings
         self._stalled: set[str] = set()
+        self._loaded: set[str] = set()
         self._tasks: list[asyncio.Task[None]] = []
 
     @property
@@ -41,18 +49,25 @@ class Reader:
             return "The console cannot read from Kafka. What you see may be out of date."
         return None
 
+    @property
+    def loading(self) -> bool:
+        """Whether history is still being read, so that figures and timelines are incomplete."""
+        return not self._loaded.issuperset(_HISTORY)
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """On entry the inbox is complete. History goes on loading."""
-        async with AsyncExitStack() as stack:
-            feeds = {}
-            for topic in ("approvals", "command-results", "results", "audit"):
-                feeds[topic] = await stack.enter_async_context(self._feed(topic))
-            while batch := await feeds["approvals"].catch_up():
-                for record in batch:
-                    self._take(record)
-            work = [self._follow(topic, feed) for topic, feed in feeds.items()]
-            self._tasks = [asyncio.create_task(w) for w in (*work, self._watch(feeds["approvals"]))]
+        async with AsyncFeed[Any](self._link, "approvals", from_start=True) as approvals:
+            await self._catch_up(approvals)
+            # A missing topic, or a missing right to it, must stop the start and not only stall.
+            for topic in _HISTORY:
+                await self._link.partitions(topic)
+            work = (
+                self._persist("approvals", partial(self._follow, approvals)),
+                self._read_history(),
+                self._watch(approvals),
+            )
+            self._tasks = [asyncio.create_task(each) for each in work]
             try:
                 yield
             finally:
@@ -60,27 +75,64 @@ class Reader:
                     task.cancel()
                 await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _feed(self, topic: str) -> AsyncFeed[Any]:
-        if each := _OFFSETS_A_REQUEST.get(topic):
-            since = datetime.now(UTC) - self._settings.window
-            last = each * self._settings.max_requests
-            return AsyncFeed(self._link, topic, from_start=True, since=since, last=last)
-        return AsyncFeed(self._link, topic, from_start=topic == "approvals")
+    async def _read_history(self) -> None:
+        since = await self._persist("history", self._history_start)
+        async with asyncio.TaskGroup() as group:
+            for topic in _HISTORY:
+                group.create_task(self._persist(topic, partial(self._read, topic, since)))
 
-    async def _follow(self, topic: str, feed: AsyncFeed[Any]) -> None:
+    async def _history_start(self) -> datetime:
+        """A time that has the latest `max_requests` after it, found by looking ever further back.
+
+        No count of offsets will do: a steady trickle has far more transaction markers than a burst.
+        """
+        most, window_start = self._settings.max_requests, datetime.now(UTC) - self._settings.window
+        offsets, read_before = _OFFSETS_A_REQUEST * most, -1
+        while True:
+            arrivals, read = [], 0
+            async with AsyncFeed[Any](
+                self._link, "audit", until_end=True, since=window_start, last=offsets
+            ) as feed:
+                while batch := await feed.catch_up():
+                    read += len(batch)
+                    arrivals += filter(None, map(_arrival, batch))
+                    await asyncio.sleep(0)
+            if len(arrivals) >= most:
+                return max(window_start, sorted(arrivals)[-most] - _CLOCK_SLACK)
+            if read <= read_before:
+                return window_start
+            offsets, read_before = offsets * 4, read
+
+    async def _read(self, topic: str, since: datetime) -> None:
+        async with AsyncFeed[Any](self._link, topic, from_start=True, since=since) as feed:
+            await self._persist(topic, partial(self._catch_up, feed))
+            self._loaded.add(topic)
+            await self._persist(topic, partial(self._follow, feed))
+
+    async def _catch_up(self, feed: AsyncFeed[Any]) -> None:
+        while batch := await feed.catch_up():
+            for record in batch:
+                self._take(record)
+            await asyncio.sleep(0)
+
+    async def _follow(self, feed: AsyncFeed[Any]) -> None:
+        while True:
+            for _ in range(_RECORDS_A_TURN):
+                self._take(await anext(feed))
+            await asyncio.sleep(0)  # A backlog must not keep pages waiting.
+
+    async def _persist(self, what: str, work: Callable[[], Awaitable[T]]) -> T:
+        """Do the work, and try again for as long as Kafka is the trouble."""
         while True:
             try:
-                for _ in range(_RECORDS_A_TURN):
-                    self._take(await anext(feed))
-                    self._stalled.discard(topic)
-                await asyncio.sleep(0)  # A backlog must not keep pages waiting.
+                return await work()
             except TidegateError as error:
-                self._stall(topic, error)
+                self._stall(what, error)
                 await asyncio.sleep(_RETRY_SECONDS)
-                self._stalled.discard(topic)
+                self._stalled.discard(what)
             except Exception as error:
                 # To go on would show a wrong inbox as live. The message could quote a customer.
-                log.error("Stopped reading %s: %s", topic, type(error).__name__)
+                log.error("Stopped reading %s: %s", what, type(error).__name__)
                 raise
 
     async def _watch(self, feed: AsyncFeed[Any]) -> None:
@@ -105,8 +157,6 @@ class Reader:
                 match record.topic:
                     case "approvals":
                         board.take_approval(event.approval_id if event else record.key or "", event)
-                    case "command-results":
-                        board.take_answer(event)
                     case "results":
                         board.take_result(event)
                     case "audit":
@@ -116,3 +166,14 @@ class Reader:
         if problem:
             place = f"{record.topic}/{record.partition}@{record.offset}"
             log.warning("Passed over %s: %s", place, problem)
+
+
+def _arrival(record: Record[Any]) -> datetime | None:
+    """When a request arrived, if this is the audit record of its end."""
+    if record.event is None or '"kind":"result"' not in record.event.entry:
+        return None
+    try:
+        entry = ResultEntry.model_validate_json(record.event.entry)
+    except ValidationError:
+        return None
+    return entry.received_at if entry.final and entry.principal_id is not None else None

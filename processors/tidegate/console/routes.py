@@ -1,25 +1,30 @@
-"""The page's HTTP interface. It is private to the page: programs use the topics."""
+"""The page, and the views that only it needs. It sends everything through the `/v1` routes."""
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import orjson
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import TypeAdapter, ValidationError
 
-from tidegate.console import figures, forms, views
+from tidegate.console import figures, views
 from tidegate.console.board import Board
 from tidegate.console.reading import Reader
+from tidegate.console.sign_in import Code, Provider, Renewal
 from tidegate.console.viewer import Viewer
+from tidegate.errors import InputError
 from tidegate.serve.backend import Backend
 from tidegate.serve.callers import Caller, Door, Picker
-from tidegate.serve.entrance import AdmittedRoute, Who
+from tidegate.serve.entrance import AdmittedRoute, Who, read_body
 from tidegate.serve.problems import Problem
 
 T = TypeVar("T")
+Search = Annotated[str, Query(max_length=256)]
 
 _STATIC = Path(__file__).parent / "static"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+_GRANT: TypeAdapter[Code | Renewal] = TypeAdapter(Code | Renewal)
 
 
 def _found(thing: T | None) -> T:
@@ -29,28 +34,38 @@ def _found(thing: T | None) -> T:
     return thing
 
 
-def as_json(value: object, status: int = 200) -> Response:
-    return Response(orjson.dumps(value), status, media_type="application/json")
+def _json(value: Any) -> Response:
+    return Response(orjson.dumps(value), media_type="application/json")
 
 
 class Routes:
+    """Every handler is a coroutine, because the board changes on the event loop and has no lock."""
+
     def __init__(self, backend: Backend, door: Door, board: Board) -> None:
-        self.reader = Reader(backend.link, board, backend.settings.console)
+        settings = self._settings = backend.settings
+        self.reader = Reader(backend.link, board, settings.console)
         self._backend = backend
-        self._settings = backend.settings
         self._door = door
         self._board = board
         self._files = {path.name: path.read_bytes() for path in _STATIC.glob("*.*")}
+        client = None if isinstance(door, Picker) else settings.console.sign_in
+        self._provider = Provider(settings, client) if client else None
 
     def router(self) -> APIRouter:
-        router, signed_in = APIRouter(), APIRouter(route_class=AdmittedRoute)
+        router, signed_in = APIRouter(), APIRouter(prefix="/api", route_class=AdmittedRoute)
         router.get("/")(self._file)
         router.get("/static/{name}")(self._file)
         router.get("/api/door")(self._describe_door)
-        signed_in.get("/api/{view}")(self._view)
-        signed_in.post("/api/commands")(self._command)
-        if isinstance(self._door, Picker):
-            signed_in.post("/api/requests")(self._request)
+        router.get("/api/sign-in")(self._describe_provider)
+        router.post("/api/sign-in")(self._sign_in)
+        signed_in.get("/session")(self._session)
+        signed_in.get("/pulse")(self._pulse)
+        signed_in.get("/inbox")(self._inbox)
+        signed_in.get("/approval")(self._approval)
+        signed_in.get("/requests")(self._requests)
+        signed_in.get("/request")(self._request)
+        signed_in.get("/overview")(self._overview)
+        signed_in.get("/tools")(self._tools)
         router.include_router(signed_in)
         return router
 
@@ -60,58 +75,68 @@ class Routes:
         return Response(body, media_type=kind)
 
     async def _describe_door(self) -> Response:
-        return as_json(self._door.description)
+        return _json({"sign_in": "oidc"} if self._provider else self._door.description)
+
+    async def _describe_provider(self) -> Response:
+        return _json(await _found(self._provider).description())
+
+    async def _sign_in(self, request: Request) -> Response:
+        provider = _found(self._provider)
+        try:
+            grant = _GRANT.validate_json(await read_body(request))
+        except ValidationError:
+            raise InputError("Send a code with its verifier, or a refresh token.") from None
+        return _json(await provider.redeem(grant))
 
     def _viewer(self, person: Caller) -> Viewer:
         policy = self._backend.policy.current
         return Viewer(self._board, policy, person.identity, datetime.now(UTC))
 
-    async def _view(self, view: str, request: Request, person: Who) -> Response:
-        return as_json(_found(self._look(self._viewer(person), view, dict(request.query_params))))
-
-    def _look(self, viewer: Viewer, view: str, query: dict[str, str]) -> dict[str, Any] | None:
-        wanted = query.get("id", "")
-        match view:
-            case "session":
-                return self._session(viewer)
-            case "pulse":
-                return {"waiting": len(viewer.pending()), "problem": self.reader.problem}
-            case "inbox":
-                return views.inbox(viewer, decided=query.get("shelf") == "decided")
-            case "approval":
-                return views.approval(viewer, _found(viewer.approval(wanted)))
-            case "requests":
-                return views.requests(viewer, query.get("q", "")[:256])
-            case "request":
-                trail = viewer.trail(query.get("principal", ""), wanted)
-                return views.timeline(viewer, _found(trail))
-            case "overview":
-                return figures.overview(viewer.trails(), viewer.since, viewer.now)
-            case "answer":
-                answer = viewer.answer(query.get("command_id", ""))
-                return {"answer": answer and answer.model_dump(include={"accepted", "reason"})}
-        return None
-
-    def _session(self, viewer: Viewer) -> dict[str, Any]:
-        settings = self._settings
+    async def _session(self, person: Who) -> Response:
+        viewer, settings = self._viewer(person), self._settings
         needs_tools = isinstance(self._door, Picker) or viewer.may_review
-        return {
+        session = {
             "who": viewer.who.model_dump(include={"id", "tenant", "roles"}),
+            "is_staff": viewer.is_staff,
+            "may_pause": any(map(viewer.may_switch, settings.tools)),
             "tools": views.tools(settings) if needs_tools else [],
-            "has_lookup": settings.lookup is not None,
+            "has_lookup": bool(settings.lookup),
+            "has_draft": settings.has_models,
             "window_seconds": settings.console.window.total_seconds(),
             "max_requests": settings.console.max_requests,
         }
+        return _json(session)
 
-    async def _command(self, request: Request, person: Who) -> Response:
-        command = forms.read_command(await request.body(), person.claim)
-        if command.approval_id:
-            # Nobody decides here on what they cannot see. All else is for the pipeline to judge.
-            _found(self._viewer(person).approval(command.approval_id))
-        await self._backend.publish("commands", command.command_id, command, person)
-        return as_json({"command_id": command.command_id}, 202)
+    async def _pulse(self, person: Who) -> Response:
+        viewer, reader = self._viewer(person), self.reader
+        mine = viewer.count_mine(up_to=100)
+        return _json({"mine": mine, "problem": reader.problem, "loading": reader.loading})
 
-    async def _request(self, request: Request, person: Who) -> Response:
-        envelope = forms.read_request(await request.body(), person.claim)
-        await self._backend.publish("requests", envelope.request_id, envelope, person)
-        return as_json({"request_id": envelope.request_id}, 202)
+    async def _inbox(
+        self,
+        person: Who,
+        shelf: views.InboxShelf = "waiting",
+        q: Search = "",
+        kind: str = "",
+        page: int = 1,
+    ) -> Response:
+        return _json(views.inbox(self._viewer(person), shelf, q, kind, page))
+
+    async def _approval(self, person: Who, id: str) -> Response:
+        viewer = self._viewer(person)
+        return _json(views.approval(viewer, _found(viewer.approval(id))))
+
+    async def _requests(
+        self, person: Who, shelf: str = "all", q: Search = "", page: int = 1
+    ) -> Response:
+        return _json(views.requests(self._viewer(person), q, shelf == "open", page))
+
+    async def _request(self, person: Who, principal: str, id: str) -> Response:
+        viewer = self._viewer(person)
+        return _json(views.timeline(viewer, _found(viewer.trail(principal, id))))
+
+    async def _overview(self, person: Who) -> Response:
+        return _json(figures.overview(self._viewer(person)))
+
+    async def _tools(self, person: Who) -> Response:
+        return _json({"tools": views.switches(self._viewer(person), self._settings)})

@@ -2,14 +2,21 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from functools import cache
+from itertools import islice
+from typing import Any
 
-from tidegate.console.board import Board, RequestId, Trail
+from tidegate.console import search
+from tidegate.console.board import Board, Item
+from tidegate.console.trail import Details, RequestId, Trail
 from tidegate.core.policy import Policy
-from tidegate.events import Approval, CommandResult, Identity, Reason
-from tidegate.events.approvals import COMMANDS_TAKEN
+from tidegate.core.policy.sight import Sight
+from tidegate.events import Approval, Identity, Reason, Result
+from tidegate.events.approvals import COMMANDS_TAKEN, Rule
+from tidegate.events.audit import CommandEntry
 
 _NOT_PERMITTED = Reason(code="not_permitted", message="Policy does not let you do this.")
+_VOTED = Reason(code="already_approved", message="You have approved this. It needs someone else.")
+_COUNTED = Reason(code="role_required", message="The approvals that your role can give are in.")
 
 
 class Viewer:
@@ -19,77 +26,140 @@ class Viewer:
         self.who = who
         self.now = now
         self.since = now - board.window
+        self.sight = Sight(policy, who)
         self._board = board
         self._policy = policy
-        self._may = cache(self._ask_policy)
+        self._refusals: dict[Any, Reason | None] = {}
 
-    def _ask_policy(self, command: str, kind: str | None, tool: str | None, own: bool) -> bool:
-        return self._policy.may(self.who, command, kind=kind, tool=tool, own=own)
+    @property
+    def is_staff(self) -> bool:
+        """Whether they may see other people's requests."""
+        return self.sight.may("view", None, "", False)
 
-    def sees(
-        self, tenant: str | None, principal_id: str, kind: str | None, tool: str | None
-    ) -> bool:
-        own = principal_id == self.who.id
-        return tenant == self.who.tenant and self._may("view", kind, tool, own)
+    def _shown(self, items: Iterable[Item | None], wanted: list[str]) -> list[Approval]:
+        """A search reads only what is shown, or it could spell out what is hidden."""
+        found = []
+        for item in items:
+            if item and (shown := self.sight.shown(item.approval)):
+                whole = shown is item.approval or not wanted
+                if search.matches(wanted, item.words if whole else search.of_approval(shown)):
+                    found.append(shown)
+        return found
 
-    def _approvals(self, approvals: Iterable[Approval | None]) -> list[Approval]:
-        return [a for a in approvals if a and self.sees(a.tenant, a.principal_id, a.kind, a.tool)]
+    def pending(self, query: str = "") -> list[Approval]:
+        return self._shown(self._board.pending.items.values(), search.terms(query))
 
-    def pending(self) -> list[Approval]:
-        return self._approvals(self._board.pending.items.values())
+    def count_mine(self, up_to: int) -> int:
+        shown = (self.sight.shown(item.approval) for item in self._board.pending.items.values())
+        return len(list(islice(filter(self.may_decide, filter(None, shown)), up_to)))
 
-    def decided(self) -> list[Approval]:
-        decided = self._approvals(self._board.decided.items.values())
+    def decided(self, query: str = "") -> list[Approval]:
+        decided = self._shown(self._board.decided.items.values(), search.terms(query))
         return [a for a in decided if (a.decided_at or a.opened_at) >= self.since]
 
     def approval(self, approval_id: str) -> Approval | None:
-        shelves = (self._board.pending, self._board.decided)
-        return next(iter(self._approvals(s.items.get(approval_id) for s in shelves)), None)
+        return next(iter(self._shown([self._board.item(approval_id)], [])), None)
+
+    def approvals_of(self, trail: Trail) -> list[Approval]:
+        found = self._shown(map(self._board.item, trail.approval_ids), [])
+        return sorted(found, key=lambda item: (item.opened_at, item.state == "pending"))
 
     @property
     def misses_some(self) -> bool:
         return self.who.tenant in self._board.left_out.items.values()
 
+    def owns(self, trail: Trail) -> bool:
+        return trail.id.principal_id == self.who.id
+
+    def details(self, trail: Trail) -> Details:
+        """Uncensored: its result goes out through `result`, and its entries through `story`."""
+        return self._board.details.items.get(trail.id) or Details()
+
+    def result(self, trail: Trail) -> Result | None:
+        result = self.details(trail).result
+        return result and self.sight.shown(result)
+
     def _sees_trail(self, trail: Trail) -> bool:
         """A reply can quote any call's output, so one hidden tool hides the whole request."""
         tenant, principal_id, _ = trail.id
-        seen = (self.sees(tenant, principal_id, None, tool) for tool in trail.tools or [""])
+        seen = (self.sight.sees(tenant, principal_id, None, tool) for tool in trail.tools or [""])
         return trail.is_known and all(seen)
 
-    def trails(self) -> list[Trail]:
-        trails = self._board.trails.items.values()
-        return [t for t in trails if (t.ended_at or self.now) >= self.since and self._sees_trail(t)]
+    def trails(self, query: str = "") -> list[Trail]:
+        held = (*self._board.open.items.values(), *self._board.latest_ended(self.since))
+        seen = filter(self._sees_trail, held)
+        if wanted := search.terms(query):
+            return [trail for trail in seen if search.matches(wanted, self._words(trail))]
+        return list(seen)
+
+    def period_start(self) -> datetime:
+        """Since when the board has every request that arrived."""
+        ended = self._board.latest_ended(self.since)
+        is_full = len(ended) == self._board.max_requests
+        return max(self.since, ended[-1].started_at) if is_full else self.since
+
+    def _words(self, trail: Trail) -> str:
+        named = (*trail.id[1:], trail.status.replace("_", " "), trail.route or "")
+        if self.owns(trail):
+            result = self.result(trail)
+            parts = [search.of_result(result) if result else ""]
+            parts += map(search.of_approval, self.approvals_of(trail))
+        else:
+            named = (*named, *trail.tools, *trail.rules)
+            items = filter(None, map(self._board.item, trail.approval_ids))
+            parts = [self.details(trail).words]
+            parts += [item.words for item in items if self.sight.shown(item.approval)]
+        return " ".join([search.fold(" ".join(named)), *parts])
 
     def trail(self, principal_id: str, request_id: str) -> Trail | None:
-        trail = self._board.trails.items.get(RequestId(self.who.tenant, principal_id, request_id))
+        trail = self._board.trail(RequestId(self.who.tenant, principal_id, request_id))
         return trail if trail and self._sees_trail(trail) else None
 
-    def answer(self, command_id: str) -> CommandResult | None:
-        """An answer names no sender if intake refused their token, and then tells of nobody."""
-        answer = self._board.answers.items.get(command_id)
-        senders = ((self.who.tenant, self.who.id), (None, None))
-        return answer if answer and (answer.tenant, answer.principal_id) in senders else None
+    def switch(self, tool: str) -> CommandEntry | None:
+        return self._board.switches.get(tool) if self.may_switch(tool) else None
+
+    def may_switch(self, tool: str) -> bool:
+        return any(self.sight.may(command, None, tool, False) for command in ("pause", "resume"))
 
     @property
     def may_review(self) -> bool:
-        return self._may("review", "review", None, False)
+        return self.sight.may("review", "review", None, False)
 
     def may_cancel(self, trail: Trail) -> bool:
-        own = trail.id.principal_id == self.who.id
-        return trail.ended_at is None and self._may("cancel", None, None, own)
+        return trail.ended_at is None and self.sight.may("cancel", None, None, self.owns(trail))
+
+    def may_decide(self, approval: Approval) -> bool:
+        return self._refusal(approval, COMMANDS_TAKEN[approval.kind][0]) is None
 
     def refusals(self, approval: Approval) -> dict[str, Reason | None]:
         """For each command that the item takes, why it would be refused. The pipeline decides."""
         return {name: self._refusal(approval, name) for name in COMMANDS_TAKEN[approval.kind]}
 
-    def _refusal(self, approval: Approval, command: str) -> Reason | None:
-        if approval.kind != "tool_call":
-            own = approval.principal_id == self.who.id
-            return None if self._may(command, approval.kind, approval.tool, own) else _NOT_PERMITTED
-        requester = Identity(id=approval.principal_id, tenant=approval.tenant)
-        proposer = None
-        if approval.proposer_id:
-            proposer = Identity(id=approval.proposer_id, tenant=approval.tenant)
+    def _refusal(self, shown: Approval, command: str) -> Reason | None:
+        me = self.who.id
+        # A requester's copy lacks the rules that say who may decide.
+        whole = self._board.item(shown.approval_id) if shown.principal_id == me else None
+        item = whole.approval if whole else shown
+        own = item.principal_id == me
+        if item.kind != "tool_call":
+            return None if self.sight.may(command, item.kind, item.tool, own) else _NOT_PERMITTED
+        # A backlog is many calls of a few sorts, and policy is asked once for each sort.
+        sort = (command, item.tool, own, item.proposer_id == me, *map(_sort, item.rules))
+        if sort not in self._refusals:
+            self._refusals[sort] = self._refuse_approver(item, command)
+        if self._refusals[sort] or command != "approve" or not item.approved_by:
+            return self._refusals[sort]
+        if me in item.approved_by:
+            return _VOTED
+        return None if set(item.roles) & set(self.who.roles) else _COUNTED
+
+    def _refuse_approver(self, item: Approval, command: str) -> Reason | None:
+        requester = Identity(id=item.principal_id, tenant=item.tenant)
+        proposer = Identity(id=item.proposer_id, tenant=item.tenant) if item.proposer_id else None
         return self._policy.refuse_approver(
-            self.who, requester, proposer, approval.tool or "", approval.rules, command
+            self.who, requester, proposer, item.tool or "", item.rules, command
         )
+
+
+def _sort(rule: Rule) -> tuple[Any, ...]:
+    return rule.id, rule.self_approval, *rule.roles

@@ -88,7 +88,7 @@ async def _with_body(request: Request) -> Receive:
     # A page of another site cannot send this type without asking first, and nothing says yes.
     if request.headers.get("Content-Type", "").split(";")[0].strip().lower() != "application/json":
         raise Problem(415, "not_json", "Send application/json.")
-    body = await _read(request)
+    body = await read_body(request)
     _check_json(body)
     waiting: list[Message] = [{"type": "http.request", "body": body}]
 
@@ -98,7 +98,7 @@ async def _with_body(request: Request) -> Receive:
     return receive
 
 
-async def _read(request: Request) -> bytes:
+async def read_body(request: Request) -> bytes:
     body = bytearray()
     try:
         async with asyncio.timeout(BODY_SECONDS):

@@ -1,14 +1,28 @@
 // Signing in, moving between pages, and the loop that keeps the open page current.
 
 import { get } from "./api.js";
-import { el, empty, field, fill, retime, reveal } from "./dom.js";
+import { el, empty, fill, retime, reveal } from "./dom.js";
+import { exchange } from "./http.js";
 import { inboxPage } from "./inbox.js";
+import { rememberFor } from "./memory.js";
+import * as oidc from "./oidc.js";
+import { anyLate, openOutbox } from "./outbox.js";
 import { overviewPage } from "./overview.js";
 import { requestsPage } from "./requests.js";
 import { sendPage } from "./send.js";
+import { picker, providerPage, tokenPage } from "./sign-in.js";
+import { toolsPage } from "./tools.js";
 
 const POLL_MS = 1000;
-const PAGES = { inbox: inboxPage, requests: requestsPage, overview: overviewPage, send: sendPage };
+const PAGES = {
+  inbox: inboxPage,
+  requests: requestsPage,
+  overview: overviewPage,
+  tools: toolsPage,
+  send: sendPage,
+};
+const NO_WORKERS =
+  "The workers are not answering. What you sent is queued, and will be handled when they are back.";
 const [main, nav, who, link, trouble, count, skip] = [
   "main",
   "nav",
@@ -22,10 +36,15 @@ const [main, nav, who, link, trouble, count, skip] = [
 let door, session, page, pageName, timer;
 let [running, again] = [false, false];
 
-function report(problem) {
-  const text = problem ? "Not live" : "Live";
+const signsInHere = () => ["oidc", "form"].includes(door.sign_in);
+const offers = (name) =>
+  ({ send: door.sign_in === "picker", tools: session.may_pause })[name] ??
+  Object.hasOwn(PAGES, name);
+
+function report(problem, loading) {
+  const text = problem ? "Not live" : loading ? "Loading" : "Live";
   if (link.textContent !== text) link.textContent = text;
-  link.className = `link ${problem ? "bad" : "good"}`;
+  link.className = `link ${problem ? "bad" : loading ? "wait" : "good"}`;
   trouble.hidden = !problem;
   if (problem && trouble.textContent !== problem) trouble.textContent = problem;
 }
@@ -36,13 +55,17 @@ async function refresh() {
   if (!session) return;
   if (running) return void (again = true);
   running = true;
+  const asker = session;
   try {
-    const [pulse] = await Promise.all([get("pulse"), page.refresh?.()]);
-    count.textContent = pulse.waiting > 99 ? "99+" : pulse.waiting;
-    document.title = pulse.waiting ? `(${pulse.waiting}) Tidegate` : "Tidegate";
-    report(pulse.problem);
+    const pulse = await get("pulse");
+    if (session === asker) await page.refresh?.(pulse);
+    if (session === asker) {
+      count.textContent = pulse.mine > 99 ? "99+" : pulse.mine;
+      document.title = pulse.mine ? `(${pulse.mine}) Tidegate` : "Tidegate";
+      report(pulse.problem ?? (anyLate() && !pulse.loading && NO_WORKERS), pulse.loading);
+    }
   } catch (error) {
-    if (error.status === 401 && door.sign_in === "form") askForToken(error.message);
+    if (error.status === 401 && signsInHere()) askToSignIn(error.message);
     else report(`${error.message} What you see may be out of date.`);
   }
   document.querySelectorAll("time").forEach(retime);
@@ -53,8 +76,7 @@ async function refresh() {
 function navigate() {
   if (!session) return;
   const [asked, query] = location.hash.slice(1).split("?");
-  const offered = Object.hasOwn(PAGES, asked) && (asked !== "send" || door.sign_in === "picker");
-  const name = offered ? asked : "inbox";
+  const name = offers(asked) ? asked : "inbox";
   if (name !== pageName) {
     [page, pageName] = [PAGES[name](session), name];
     fill(main, page.node);
@@ -68,6 +90,7 @@ function navigate() {
 // Nothing of the last person stays on the page.
 function leave() {
   session = pageName = undefined;
+  openOutbox();
   fill(main);
   document.title = "Tidegate";
 }
@@ -77,13 +100,16 @@ async function enter() {
   try {
     session = { ...(await get("session")), refresh };
   } catch (error) {
-    if (door.sign_in === "form") return askForToken(error.message);
+    if (signsInHere()) return askToSignIn(error.message);
     return fill(
       main,
       empty("You are not signed in", `${error.message} Reload the page to try again.`),
     );
   }
+  rememberFor(session.who);
+  openOutbox(session);
   nav.hidden = false;
+  for (const tab of nav.children) tab.hidden = !offers(tab.dataset.page);
   if (door.sign_in !== "picker") {
     fill(
       who,
@@ -94,82 +120,58 @@ async function enter() {
         " ",
         reveal([session.who.tenant, ...session.who.roles].filter(Boolean).join(" · ")),
       ),
-      door.sign_in === "form" && el("button.quiet", { onclick: () => askForToken() }, "Sign out"),
+      signsInHere() && el("button.quiet", { onclick: signOut }, "Sign out"),
     );
   }
   navigate();
 }
 
-function askForToken(problem) {
+// What the person had typed is kept for when they are back.
+function askToSignIn(problem) {
   leave();
   sessionStorage.removeItem("token");
+  sessionStorage.removeItem("renewal");
   nav.hidden = trouble.hidden = true;
   fill(who);
   fill(link);
-  const token = el("input", { type: "password", autocomplete: "off", required: true });
-  const submit = (event) => {
-    event.preventDefault();
-    const text = token.value.replace(/^\s*bearer\s/i, "").replace(/\s/g, "");
-    if (!/^[\x21-\x7e]+$/.test(text)) return askForToken("That is not a token.");
-    sessionStorage.token = text;
-    enter();
-  };
-  fill(
-    main,
-    el(
-      "div.page.narrow",
-      {},
-      el("h1", {}, "Sign in"),
-      el("p.sub", {}, "Paste a token from your identity provider. It is kept in this tab only."),
-      el(
-        "form.panel",
-        { onsubmit: submit },
-        field("Token", token),
-        el("div.buttons", {}, el("button.button.primary", {}, "Sign in")),
-        problem && el("p.answer.bad", { role: "alert" }, problem),
-      ),
-    ),
-  );
-  token.focus();
+  const form = door.sign_in === "oidc" ? providerPage : tokenPage;
+  fill(main, form({ problem, enter, retry: askToSignIn }));
+  main.querySelector("input, button").focus();
 }
 
-function offerPicker({ principals }) {
-  if (!principals.some(({ id }) => id === sessionStorage.principal))
-    sessionStorage.principal = principals[0].id;
-  const onchange = (event) => {
-    sessionStorage.principal = event.target.value;
-    enter();
-  };
-  fill(
-    who,
-    el(
-      "label",
-      {},
-      el("span.name", {}, "Demo, acting as"),
-      el(
-        "select",
-        { onchange, "aria-label": "Acting as" },
-        principals.map(({ id, roles }) =>
-          el(
-            "option",
-            { value: id, selected: id === sessionStorage.principal },
-            `${id} (${roles.join(", ")})`,
-          ),
-        ),
-      ),
-    ),
-  );
-  nav.querySelector("[data-page=send]").hidden = false;
+async function signOut() {
+  const renewal = JSON.parse(sessionStorage.getItem("renewal"));
+  sessionStorage.clear();
+  sessionStorage.signedOut = true;
+  askToSignIn();
+  if (door.sign_in !== "oidc") return;
+  await oidc
+    .endSession(renewal)
+    .catch((error) => askToSignIn(`You may still be signed in at the provider. ${error.message}`));
+}
+
+async function start() {
+  if (door.sign_in === "picker") fill(who, picker(door.principals, enter));
+  if (door.sign_in === "oidc") {
+    try {
+      await oidc.finish();
+      // Someone who has signed out, or come Back from the provider, is not sent there unasked.
+      const { token, signedOut, attempt } = sessionStorage;
+      if (!token && !signedOut && !attempt) await oidc.begin();
+    } catch (error) {
+      return askToSignIn(error.message);
+    }
+  }
+  if (signsInHere() && !sessionStorage.token) askToSignIn();
+  else await enter();
 }
 
 addEventListener("hashchange", navigate);
 document.addEventListener("visibilitychange", refresh);
 skip.addEventListener("click", () => main.focus());
 try {
-  door = await get("door");
-  if (door.sign_in === "picker") offerPicker(door);
-  if (door.sign_in === "form" && !sessionStorage.token) askForToken();
-  else await enter();
+  door = await exchange("api/door");
+  await start();
 } catch (error) {
   report(error.message);
 }

@@ -1,150 +1,164 @@
 // The actions of one item. A button is never added, moved or removed once it is drawn.
 
-import { command } from "./api.js";
-import { el, field } from "./dom.js";
+import { el, field, fill } from "./dom.js";
+import { amendmentFields, operationFields, ways } from "./fields.js";
+import { Refused } from "./http.js";
+import { forget, kept, keysUnder } from "./memory.js";
+import { isUnderWay, sent, statusLine } from "./outbox.js";
+import { plainly } from "./wording.js";
 
 // A double click on a row must not land on a button that was not there for the first click.
 const SETTLE_MS = 400;
 
-// Half-written text outlasts a look at another item, and a new sign-in by the same person.
-const drafts = new Map();
-function remembering(control, key) {
-  control.value = drafts.get(key) ?? control.value;
-  control.addEventListener("input", () => drafts.set(key, control.value));
-  return control;
-}
+const action = (label, type, noun, look, read = () => ({})) => ({ label, type, noun, look, read });
 
-// Arguments travel as the text that was typed, so that no number is rounded on the way.
-export function operationFields(tools) {
-  const tool = el(
-    "select",
-    {},
-    tools.map(({ name }) => el("option", {}, name)),
-  );
-  const values = el("textarea.mono", { rows: 4, spellcheck: "false" });
-  const about = el("p.hint");
-  let template = "";
-  const reset = () => {
-    const chosen = tools[tool.selectedIndex];
-    if (values.value === template) values.value = template = chosen?.template ?? "";
-    about.textContent = chosen?.description ?? "";
-  };
-  tool.addEventListener("change", reset);
-  reset();
+function replyField(key, label) {
+  const control = kept(el("textarea", { rows: 2 }), `${key} reply`);
+  const read = () => control.value.trim() || undefined;
   return {
-    node: el("div", {}, field("Tool", tool), about, field("Arguments, as JSON", values)),
-    read: () => ({ tool: tool.value, arguments: values.value }),
+    node: field(label, control),
+    read,
+    reject: action("Reject", "reject", "rejection", "danger", () => ({ reply: read() })),
+    // For a command that has no place for a reply, which must not be dropped without a word.
+    refuse(why) {
+      if (read()) throw new Refused(400, why);
+    },
   };
 }
 
-// Radio buttons, each of which shows its own fields.
-export function ways(legend, choices) {
-  const radios = choices.map((_, index) =>
-    el("input", { type: "radio", name: "way", checked: index === 0 }),
-  );
-  const reflect = () =>
-    choices.forEach((choice, index) => (choice.node.hidden = !radios[index].checked));
-  reflect();
-  return {
-    node: el(
-      "div",
-      {},
-      el(
-        "div.switch",
-        { role: "radiogroup", "aria-label": legend, onchange: reflect },
-        choices.map((choice, index) => el("label", {}, radios[index], choice.label)),
-      ),
-      choices.map((choice) => choice.node),
-    ),
-    read: () => choices[radios.findIndex((radio) => radio.checked)].read(),
-  };
-}
-
-function reviewWays(key, { tools, has_lookup }) {
-  const reply = remembering(el("textarea", { rows: 3 }), `${key} reply`);
-  const operation = operationFields(tools);
-  const route = (label, name, hint) => ({
-    label,
-    node: el("p.hint", {}, hint),
-    read: () => ({ route: name }),
+function heldCall(item, key) {
+  const reply = replyField(key, "Reply to the requester, if you reject (optional)");
+  const amendments = amendmentFields(item, key);
+  const approve = action("Approve", "approve", "approval", "primary", () => {
+    reply.refuse("An approval carries no reply. Clear the reply, or move it to the note.");
+    return { arguments: amendments.read() };
   });
-  return ways(
-    "What to do",
-    [
-      { label: "Reply", node: field("Your reply", reply), read: () => ({ reply: reply.value }) },
-      has_lookup &&
-        route(
-          "Look up",
-          "lookup",
-          "Answer with the desk's lookup, under the requester's authority.",
-        ),
-      route("Draft", "draft", "Let the chat model write the reply."),
-      tools.length > 0 && {
-        label: "Run a tool",
-        node: operation.node,
-        read: () => ({ operation: operation.read() }),
-      },
-    ].filter(Boolean),
-  );
+  approve.rename = () => (amendments.any() ? "Approve with changes" : "Approve");
+  return { fields: [amendments.nodes, reply.node], actions: [approve, reply.reject] };
 }
 
-export function decisionForm(item, session) {
-  const key = JSON.stringify([session.who.tenant, session.who.id, item.approval_id]);
-  const note = remembering(el("input", { type: "text", autocomplete: "off" }), `${key} note`);
-  const review = item.kind === "review" && reviewWays(key, session);
-  const status = el("p.answer", { role: "status" });
-  let [held, closed] = [true, false];
+function review(item, key, { tools, has_lookup, has_draft }) {
+  const reply = replyField(key, "Your reply to the requester");
+  const operation = operationFields(tools, key);
+  const hint = (text) => el("p.hint", {}, text);
+  const route = (label, name, text) => ({
+    label,
+    node: hint(text),
+    read() {
+      reply.refuse(`“${label}” writes its own reply. Clear yours, or choose “Reply”.`);
+      return { route: name };
+    },
+  });
+  const answer = () => {
+    if (!reply.read()) throw new Refused(400, "Write a reply first.");
+    return { reply: reply.read() };
+  };
+  const choices = [
+    { label: "Reply", node: el("div"), read: answer },
+    has_lookup && route("Look up", "lookup", "Answer with the desk's lookup, as the requester."),
+    has_draft && route("Draft", "draft", "Let the chat model write the reply."),
+    tools.length > 0 && {
+      label: "Run a tool",
+      node: el(
+        "div",
+        {},
+        operation.node,
+        hint("It runs under your authority. What you read, or a step that fails, shows below."),
+      ),
+      read: () => ({ operation: operation.read(), reply: reply.read() }),
+    },
+  ];
+  const way = ways("What to do", key, choices.filter(Boolean));
+  return {
+    fields: [way.node, reply.node],
+    actions: [action("Send decision", "review", "decision", "primary", way.read), reply.reject],
+  };
+}
 
-  const reject = ["Reject", "reject", "danger"];
-  const actions = {
-    tool_call: [["Approve", "approve", "primary"], reject],
-    review: [["Send decision", "review", "primary", () => review.read()], reject],
-    unknown_outcome: [
-      ["It succeeded", "resolve", "plain", () => ({ outcome: "succeeded" })],
-      ["It failed", "resolve", "plain", () => ({ outcome: "failed" })],
-    ],
-  }[item.kind];
-  const barred = (type) => held || closed || Boolean(item.refusals[type]);
-  const buttons = actions.map(([label, type, look, extra]) =>
-    el(
-      `button.button.${look}`,
-      { onclick: () => barred(type) || send({ type, ...extra?.() }) },
-      label,
-    ),
+const spotCheck = (item) => ({
+  actions: [
+    action("Right route", "review", "answer", "plain", () => ({ route: item.decision })),
+    action("Wrong route", "reject", "answer", "plain"),
+  ],
+});
+
+const unknownOutcome = () => ({
+  actions: [
+    action("It succeeded", "resolve", "answer", "plain", () => ({ outcome: "succeeded" })),
+    action("It failed", "resolve", "answer", "plain", () => ({ outcome: "failed" })),
+  ],
+});
+
+const FORMS = { tool_call: heldCall, review, unknown_outcome: unknownOutcome };
+
+// `onSend` is told when the person presses a button.
+export function decisionForm(first, session, onSend) {
+  const key = `item ${first.approval_id}`;
+  const { fields, actions } = (first.spot_check ? spotCheck : FORMS[first.kind])(
+    first,
+    key,
+    session,
+  );
+  const note = kept(el("input", { type: "text", autocomplete: "off" }), `${key} note`);
+  const [line, hints] = [el("p.answer", { role: "status" }), el("div")];
+  const status = statusLine(line, key);
+  let [item, settled] = [first, false];
+
+  const barred = (type) =>
+    !settled || item?.state !== "pending" || Boolean(item.refusals[type]) || isUnderWay(sent(key));
+  const buttons = actions.map((each) =>
+    el(`button.button.${each.look}`, { onclick: () => barred(each.type) || send(each) }),
   );
 
   // aria-disabled, because a disabled button would drop the keyboard's focus.
-  function hold(value) {
-    held = value;
-    buttons.forEach((button, index) =>
-      button.setAttribute("aria-disabled", String(barred(actions[index][1]))),
-    );
+  function show() {
+    actions.forEach(({ type, label, rename }, index) => {
+      buttons[index].setAttribute("aria-disabled", String(barred(type)));
+      const text = rename?.() ?? label;
+      if (buttons[index].textContent !== text) buttons[index].textContent = text;
+    });
+    status.show();
+    const refusals = item?.state === "pending" ? Object.values(item.refusals) : [];
+    const told = [...new Set(refusals.filter(Boolean).map(plainly))];
+    if (hints.textContent !== told.join(""))
+      fill(
+        hints,
+        told.map((text) => el("p.hint", {}, text)),
+      );
   }
 
-  async function send(fields) {
-    hold(true);
-    const body = { ...fields, approval_id: item.approval_id, note: note.value.trim() || null };
-    if (await command(body, status)) closed = true;
-    hold(false);
-    status.scrollIntoView({ block: "nearest" });
+  async function send({ type, noun, read }) {
+    const body = () => ({
+      type,
+      approval_id: first.approval_id,
+      note: note.value.trim() || undefined,
+      ...read(),
+    });
+    onSend();
+    const sending = status.send("commands", body, { noun });
+    show();
+    await sending;
+    show();
     session.refresh();
   }
 
-  hold(true);
-  setTimeout(() => hold(false), SETTLE_MS);
-  const refusals = Object.values(item.refusals);
-  const any = refusals.includes(null);
+  setTimeout(() => {
+    settled = true;
+    show();
+  }, SETTLE_MS);
+  const any = Object.values(first.refusals).includes(null);
   return {
     node: el(
       "section.decide",
-      { "aria-label": "Your decision" },
-      any && [review?.node, field("Note (optional)", note)],
-      el("div.buttons", {}, buttons, status),
-      [...new Set(refusals)].map((message) => message && el("p.hint", {}, message)),
+      { "aria-label": "Your decision", oninput: show },
+      any && [fields, field("Note for staff (optional)", note)],
+      el("div.buttons", {}, buttons, line),
+      hints,
     ),
-    close() {
-      closed = true;
-      hold(held);
+    update(latest) {
+      item = latest;
+      if (item && item.state !== "pending") keysUnder(`${key} `).forEach(forget);
+      show();
     },
   };
 }

@@ -84,11 +84,18 @@ export const when = (moment, { ahead = false } = {}) =>
 const TONES = {
   good: ["completed", "approved", "resolved", "succeeded", "ALLOW"],
   bad: ["refused", "denied", "rejected", "failed", "DENY"],
-  wait: ["pending", "pending_approval", "tool_call", "ASK"],
-  info: ["pending_review", "review"],
+  wait: ["pending", "pending_approval", "tool_call", "ASK", "queued", "paused"],
+  info: ["pending_review", "review", "spot_check", "running"],
   odd: ["unknown", "unknown_outcome"],
 };
-const LABELS = { tool_call: "Approval", accepted: "Under way" };
+const LABELS = {
+  tool_call: "Approval",
+  accepted: "Under way",
+  pending: "Waiting",
+  pending_approval: "Needs approval",
+  pending_review: "Needs review",
+  unknown: "Unknown outcome",
+};
 
 export const tone = (code) => Object.keys(TONES).find((t) => TONES[t].includes(code)) ?? "plain";
 export const badge = (code) => el(`span.badge.${tone(code)}`, {}, LABELS[code] ?? words(code));
@@ -105,28 +112,4 @@ export const facts = (pairs) =>
       .map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value))),
   );
 
-// The server sends each value as text, because JavaScript would round a large number.
-export function callBox(tool, values) {
-  const texts = values.flatMap(({ name, text }) => [name, text]);
-  return el(
-    "div.call",
-    {},
-    el("div.tool", {}, reveal(tool)),
-    el(
-      "dl",
-      {},
-      values.map(({ name, text, string }) =>
-        el(
-          "div",
-          {},
-          el("dt", {}, reveal(name)),
-          el("dd", {}, el(string ? "span.string" : "span.literal", {}, reveal(text))),
-        ),
-      ),
-    ),
-    texts.some(hasUnseen) && el("p.caution", {}, "Invisible characters are shown by their codes."),
-    texts.some(hasLookAlikes) && el("p.caution", {}, "A word mixes alphabets that look alike."),
-  );
-}
-
-export const address = (page, query) => `#${page}?${new URLSearchParams(query)}`;
+export const address = (page, query) => `#${page}?${new URLSearchParams(query)}`.replace(/\?$/, "");

@@ -1,16 +1,17 @@
 // A live list beside the item that is open. Rows hold still while someone is using them.
 
-import { el, fill, redraw } from "./dom.js";
+import { el, empty, fill, redraw } from "./dom.js";
 
 const TOUCH_QUIET_MS = 4000;
 
-export function liveList({ label, draw, href, nothing }) {
+export function liveList({ label, draw, key, href }) {
   const rows = new Map();
   const list = el("ul.rows", { "aria-label": label });
-  const blank = el("div", { hidden: true }, nothing);
+  const blank = el("div", {}, empty("Loading…", ""));
   const more = el("button.more", { hidden: true, onclick: showNew });
-  const node = el("div.list", {}, el("div.scroll", {}, list, blank), more);
-  let latest = [];
+  const scroll = el("div.scroll", {}, list, blank);
+  const node = el("div.list", {}, scroll, more);
+  let [latest, chosen, question] = [[], null, null];
   let touchedAt = -Infinity;
   list.addEventListener("touchstart", () => (touchedAt = performance.now()), { passive: true });
   list.addEventListener("keydown", (event) => {
@@ -31,37 +32,56 @@ export function liveList({ label, draw, href, nothing }) {
   }
 
   function arrange() {
-    const wanted = new Set(latest.map(href));
-    for (const [key, row] of rows) if (!wanted.has(key)) rows.delete(key) && row.remove();
+    const wanted = new Set(latest.map(key));
+    const focused = list.contains(document.activeElement) && document.activeElement;
+    for (const [name, row] of rows) if (!wanted.has(name)) rows.delete(name) && row.remove();
     latest.forEach((item, index) => {
-      const key = href(item);
-      if (!rows.has(key)) rows.set(key, el("li", {}, el("a.row", { href: key })));
-      const row = rows.get(key);
+      if (!rows.has(key(item))) rows.set(key(item), el("li", {}, el("a.row")));
+      const row = rows.get(key(item));
       if (list.children[index] !== row) list.insertBefore(row, list.children[index] ?? null);
     });
     blank.hidden = latest.length > 0;
     paint();
+    if (focused) (focused.isConnected ? focused : list.querySelector("a"))?.focus();
   }
 
   function paint() {
-    const items = new Map(latest.map((item) => [href(item), item]));
-    for (const [key, { firstChild: link }] of rows) {
-      link.classList.toggle("gone", !items.has(key));
-      link.setAttribute("aria-current", String(key === location.hash));
-      if (items.has(key)) redraw(link, items.get(key), draw);
+    const items = new Map(latest.map((item) => [key(item), item]));
+    for (const [name, { firstChild: link }] of rows) {
+      link.classList.toggle("gone", !items.has(name));
+      link.setAttribute("aria-current", String(name === chosen));
+      if (!items.has(name)) continue;
+      link.href = href(items.get(name));
+      redraw(link, items.get(name), draw);
     }
-    const fresh = [...items.keys()].filter((key) => !rows.has(key)).length;
+    const fresh = [...items.keys()].filter((name) => !rows.has(name)).length;
     more.hidden = fresh === 0;
     fill(more, `Show ${fresh} new`);
   }
 
+  const focus = (name) => (rows.get(name) ?? list.firstChild)?.firstChild.focus();
+
   return {
     node,
-    paint,
-    show(items) {
-      latest = items;
-      if (inUse()) paint();
-      else arrange();
+    focus,
+    // `asked` is the search and filters. Only news waits: what the person did shows at once.
+    show(items, { asked, nothing, now }) {
+      const isNewQuestion = JSON.stringify(asked) !== question;
+      [latest, question] = [items, JSON.stringify(asked)];
+      redraw(blank, nothing, () => empty(...nothing));
+      if (isNewQuestion || now || !inUse()) arrange();
+      else paint();
+      if (isNewQuestion) scroll.scrollTop = 0;
+    },
+    choose(name) {
+      const left = rows.get(chosen);
+      chosen = name;
+      paint();
+      if (!name) left?.firstChild.focus();
+    },
+    neighbour(name) {
+      const row = rows.get(name)?.nextSibling ?? rows.get(name)?.previousSibling;
+      return [...rows].find(([, each]) => each === row)?.[0];
     },
   };
 }

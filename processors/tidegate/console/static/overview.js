@@ -1,20 +1,20 @@
 // Routes, cost, latency and denials of the requests that this person may see.
 
 import { get } from "./api.js";
-import { el, redraw, span, words } from "./dom.js";
+import { el, empty, redraw, span, words } from "./dom.js";
 import { bars, columns, dollars, legend } from "./plots.js";
+import { count, percent } from "./wording.js";
 
-const count = (n) => n.toLocaleString("en");
 const none = (text) => el("p.none", {}, text);
 
 function tiles(data) {
   const tile = (name, value, hint) =>
     el("div.tile", {}, el("dt", {}, name), el("dd", {}, el("b", {}, value), el("span", {}, hint)));
   return [
-    tile("Requests", count(data.requests), `${count(data.requests - data.finished)} still open`),
+    tile("Requests", count(data.requests), `${count(data.open)} still open`),
     tile(
       "No chat model",
-      data.finished ? `${Math.round((100 * data.without_chat) / data.finished)}%` : "–",
+      data.finished ? percent(data.without_chat / data.finished) : "–",
       "of finished requests",
     ),
     tile(
@@ -98,27 +98,61 @@ const PLOTS = {
       rows.length ? bars(rows, { width, title: "Latency" }) : none("Nothing measured yet."),
     ];
   },
-  Denials(data, width) {
-    const rows = data.denials.map(([label, value]) => ({
-      label,
-      name: "refuse",
-      value,
-      text: count(value),
-    }));
-    return [
-      el("p.hint", {}, `${count(data.denied)} denied, by rule or reason`),
-      rows.length ? bars(rows, { width, title: "Denials" }) : none("No call has been denied."),
-    ];
-  },
+};
+
+const ruleBars = (counts, name, width, title) =>
+  bars(
+    counts.map(([label, value]) => ({ label, name, value, text: count(value) })),
+    { width, title },
+  );
+
+const STAFF_PLOTS = {
+  Denials: (data, width) => [
+    el("p.hint", {}, `${count(data.denied)} denied, by rule or reason`),
+    data.denials.length
+      ? ruleBars(data.denials, "refuse", width, "Denials")
+      : none("No call has been denied."),
+  ],
+  "Rules on trial": (data, width) => [
+    el("p.hint", {}, "Calls that each @observe rule would have stopped"),
+    data.observed.length
+      ? ruleBars(data.observed, "review", width, "Would have stopped")
+      : none("No rule on trial has matched a call."),
+  ],
+  "Wrong routes": ({ wrong_routes: rate }) => [
+    el("p.hint", {}, "Automatic routes that a spot check found wrong"),
+    rate
+      ? [
+          el("p.figure", {}, percent(rate.value)),
+          el(
+            "p.sub",
+            {},
+            `${count(rate.count)} of ${count(rate.total)} checked. With 95% confidence, the true rate is between ${percent(rate.low)} and ${percent(rate.high)}.`,
+          ),
+        ]
+      : none("No spot check has been answered."),
+  ],
 };
 
 export function overviewPage(session) {
   const figures = el("dl.tiles");
-  const plots = Object.entries(PLOTS).map(([title, draw]) => ({
+  const waiting = empty("Loading…", "The console is still reading recent history.");
+  const offered = { ...PLOTS, ...(session.is_staff && STAFF_PLOTS) };
+  const plots = Object.entries(offered).map(([title, draw]) => ({
     title,
     draw,
     node: el("div.plot"),
   }));
+  const body = el(
+    "div",
+    { hidden: true },
+    figures,
+    el(
+      "div.plots",
+      {},
+      plots.map(({ title, node }) => el("section.panel", {}, el("h2", {}, title), node)),
+    ),
+  );
   return {
     node: el(
       "div.page",
@@ -127,17 +161,16 @@ export function overviewPage(session) {
       el(
         "p.sub",
         {},
-        `Requests that you may see from the last ${span(session.window_seconds)}, among the latest ${count(session.max_requests)}.`,
+        `Requests that you may see: all that are open, and up to ${count(session.max_requests)} from the last ${span(session.window_seconds)}.`,
       ),
-      figures,
-      el(
-        "div.plots",
-        {},
-        plots.map(({ title, node }) => el("section.panel", {}, el("h2", {}, title), node)),
-      ),
+      waiting,
+      body,
     ),
-    async refresh() {
-      const data = await get("overview");
+    async refresh({ loading }) {
+      // Half of history would give figures that look right and are not.
+      const data = !loading && (await get("overview"));
+      [waiting.hidden, body.hidden] = [!loading, loading];
+      if (loading) return;
       redraw(figures, data, tiles);
       for (const { draw, node } of plots) {
         const width = Math.max(node.clientWidth, 200);

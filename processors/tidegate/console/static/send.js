@@ -1,31 +1,43 @@
 // The demo's box for sending a request.
 
-import { post } from "./api.js";
-import { operationFields, ways } from "./decide.js";
-import { address, el, field, reveal } from "./dom.js";
+import { address, el, field, fill, reveal } from "./dom.js";
+import { operationFields, ways } from "./fields.js";
+import { Refused } from "./http.js";
+import { forget, kept, keysUnder } from "./memory.js";
+import { discard, sent, statusLine } from "./outbox.js";
 
-export function sendPage(session) {
-  const text = el("textarea", { rows: 4, placeholder: "Where is order 1842?" });
-  const operation = operationFields(session.tools);
-  const content = ways("What to send", [
-    { label: "A message", node: field("Text", text), read: () => ({ text: text.value }) },
+function requestFields(tools) {
+  const text = kept(el("textarea", { rows: 4, placeholder: "Where is order 1842?" }), "send text");
+  const operation = operationFields(tools, "send");
+  const message = () => {
+    if (!text.value.trim()) throw new Refused(400, "Write a message first.");
+    return { text: text.value };
+  };
+  return ways("What to send", "send", [
+    { label: "A message", node: field("Text", text), read: message },
     { label: "An operation", node: operation.node, read: () => ({ operation: operation.read() }) },
   ]);
-  const status = el("p.answer", { role: "status" });
-  let busy = false;
+}
+
+export function sendPage(session) {
+  let content = requestFields(session.tools);
+  const [fields, line] = [el("div", {}, content.node), el("p.answer", { role: "status" })];
+  const status = statusLine(line, "request");
 
   async function send(event) {
     event.preventDefault();
-    if (busy) return;
-    busy = true;
-    try {
-      const { request_id } = await post("requests", content.read());
-      location.hash = address("requests", { principal: session.who.id, id: request_id });
-    } catch (error) {
-      status.className = "answer bad";
-      status.textContent = error.message;
-    }
-    busy = false;
+    if (sent("request")?.state === "sending") return;
+    const entry = await status.send("requests", content.read, { noun: "request" });
+    if (entry?.state === "queued" && line.isConnected)
+      location.hash = address("requests", { principal: session.who.id, id: entry.id });
+  }
+
+  function clear() {
+    keysUnder("send ").forEach(forget);
+    discard("request");
+    content = requestFields(session.tools);
+    fill(fields, content.node);
+    status.show();
   }
 
   return {
@@ -43,10 +55,17 @@ export function sendPage(session) {
       el(
         "form.panel",
         { onsubmit: send },
-        content.node,
-        el("div.buttons", {}, el("button.button.primary", {}, "Send request")),
-        status,
+        fields,
+        el(
+          "div.buttons",
+          {},
+          el("button.button.primary", {}, "Send request"),
+          el("button.button.plain", { type: "button", onclick: clear }, "New request"),
+        ),
+        line,
+        el("p.hint", {}, "Sending the same form again runs nothing twice."),
       ),
     ),
+    refresh: status.show,
   };
 }

@@ -10,7 +10,7 @@ from typing import overload
 from tidegate.core.policy.judge import Policy
 from tidegate.events.approvals import COMMANDS_TAKEN, Approval
 from tidegate.events.base import Identity, Reason
-from tidegate.events.requests import Result
+from tidegate.events.requests import Call, Result
 
 # These list what is shown, so that a new field of a snapshot is for staff until it is added here.
 _OWN_REQUEST = {
@@ -79,9 +79,15 @@ class Sight:
 
 
 def for_requester(result: Result) -> Result:
-    """A result does not say who made each call, and under review any may be a reviewer's."""
+    """The router keeps a reviewer's call out of results, but older results have it whole.
+
+    Such a result is under review and has no reply, and the reviewer's call is its last.
+    """
     if result.original:
         return result.model_copy(update={"original": for_requester(result.original)})
-    if result.route != "review" or not result.calls:
+    is_reviewers = result.route == "review" and result.status != "pending_review"
+    if not (is_reviewers and result.calls and result.reply is None):
         return result
-    return result.model_copy(update={"calls": []})
+    *own, last = result.calls
+    bare = Call(tool=last.tool, arguments={}, dedup_key=last.dedup_key, outcome=last.outcome)
+    return result.model_copy(update={"calls": [*own, bare]})
