@@ -103,6 +103,6 @@ def check_lookups(lookups: Sequence[Lookup], tools: Mapping[str, Tool]) -> None:
 
 def lookup_for(lookups: Sequence[Lookup], intent: str | None) -> Lookup | None:
     """The lookup that lists the intent, or else the one that lists none."""
-    key = intent and name_key(intent)
+    key = name_key(intent or "")
     listing = (each for each in lookups if key in map(name_key, each.intents))
     return next(listing, None) or next((each for each in lookups if not each.intents), None)

@@ -62,7 +62,9 @@ def begin(case: Case, final: Final) -> None:
 
 def pending(requests: Requests, key: str, record: RequestRecord) -> tuple[Case, Approval] | None:
     check = requests.step.get(f"{SPOT_CHECK}:{key}", SpotCheck)
-    return check and (Case(requests, key, check.request, record.past), check.approval)
+    if check is None:
+        return None
+    return Case(requests, key, check.request, record.past), check.approval
 
 
 def decide(
