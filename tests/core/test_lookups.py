@@ -36,6 +36,7 @@ def look_up(*turns, intent=None, **settings):
         "Is 1842 on its way?",
         "Order 1842. I repeat, 1842!",
         "order:1842",
+        "Where is my order? 1842",
         "order １８４２",
         "Where is order no. 1842?",
         "What's in 1842?",

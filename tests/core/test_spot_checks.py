@@ -1,6 +1,9 @@
 import pytest
 
+from tests.support.auditing import evidence_of
 from tests.support.world import AGENT, CUSTOMER, World
+from tidegate.audit.log import Log
+from tidegate.audit.replay import replay
 
 
 def answered(share=1, request_id="r", world=None):
@@ -53,3 +56,11 @@ def test_the_share_is_drawn(share, least, most):
     for number in range(80):
         answered(request_id=f"r{number}", world=world)
     assert least <= len(world.entries("approval")) <= most
+
+
+def test_replay_does_not_count_one_as_a_review():
+    world = answered()
+    world.decide("reject", AGENT)
+    with Log(evidence_of(world)) as log:
+        tally = replay(log, None, margin=0.5)
+    assert (tally.replayed["routes"], tally.before["reviews"], tally.after["reviews"]) == (1, 0, 0)

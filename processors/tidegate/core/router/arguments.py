@@ -111,4 +111,5 @@ def _is_argument(match: Match[str], value: str, names: set[str], *, lenient: boo
     if label in _OTHER_THINGS:
         # "What is in 1842?" asks about the number, where "in 2024" does not.
         return label == "in" and bool(_ASKED.search(before))
-    return lenient or not words_of(before) or bool(_ASKED.search(before))
+    stands_alone = not words_of(before) or (before.rstrip().endswith("?") and not words_of(after))
+    return lenient or stands_alone or bool(_ASKED.search(before))
