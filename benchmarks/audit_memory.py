@@ -21,6 +21,7 @@ from tempfile import TemporaryDirectory
 
 from confluent_kafka import Producer
 
+from tests.support.world import PLAIN_DESK
 from tidegate.core.memory import Driver
 from tidegate.events import keys
 from tidegate.events.audit import GENESIS, AuditRecord, link_hash
@@ -29,7 +30,7 @@ from tidegate.events.codec import Codec
 from tidegate.events.models import RouteAnswer
 from tidegate.kafka import topics
 from tidegate.kafka.cluster import Cluster
-from tidegate.settings import EXAMPLE_DESK, load_policy, load_settings
+from tidegate.settings import load_policy, load_settings
 
 TARGET_MB = 300
 ORDER = "987654321"
@@ -128,16 +129,16 @@ def main():
         "bootstrap_servers": options.bootstrap_servers,
         "topic_prefix": f"audit-benchmark-{uuid.uuid4().hex[:8]}.",
     }
-    settings = load_settings(EXAMPLE_DESK, **where, kafka={"partitions": PARTITIONS})
+    settings = load_settings(PLAIN_DESK, **where, kafka={"partitions": PARTITIONS})
     environment = os.environ | {f"TIDEGATE_{name.upper()}": value for name, value in where.items()}
-    environment["TIDEGATE_CONFIG"] = str(EXAMPLE_DESK)
+    environment["TIDEGATE_CONFIG"] = str(PLAIN_DESK)
     topics.apply(settings)
     try:
         with TemporaryDirectory() as name:
             folder = Path(name)
             written = fill(settings, options.records)
             print(f"{written:,} audit records", flush=True)
-            stricter = shutil.copytree(EXAMPLE_DESK.parent / "policy", folder / "policy")
+            stricter = shutil.copytree(PLAIN_DESK.parent / "policy", folder / "policy")
             risk = stricter / "risk.cedar"
             risk.write_text(risk.read_text().replace("> 10000", "> 2000"))
             export = folder / "audit.jsonl"

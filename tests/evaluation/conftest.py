@@ -47,7 +47,8 @@ class Lab:
         self.config, self.data = folder / "tidegate.yaml", folder / "set.jsonl"
         shutil.copytree(EXAMPLE_DESK.parent / "policy", folder / "policy")
         self.desk = yaml.load(EXAMPLE_DESK.read_text(encoding="utf-8"), yaml.CSafeLoader)
-        self.desk |= {"decision": {"providers": [SCRIPT]}, "draft": {}, "evaluation": {}}
+        self.desk |= {"decision": {"providers": [SCRIPT]}, "draft": {}}
+        self.desk["evaluation"] = {"outputs": self.desk["evaluation"]["outputs"]}
         self.desk["routing"] |= {"margin": 0.2, "calibrated_for": None}
 
     def write(self, rows, **sections):
