@@ -1,10 +1,14 @@
 import asyncio
+import json
 import sys
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
+import aiohttp
 import psutil
 import pytest
 from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 import tests.support.mcp_server
 import tests.support.shop
@@ -147,3 +151,81 @@ async def test_a_stdio_server_that_dies_is_unknown_only_in_mid_call():
 async def test_a_stdio_server_that_never_starts_is_unsent(command):
     report = await run_once(tool({"kind": "mcp", "command": command}, timeout="300ms"))
     assert report.status == "unsent"
+
+
+@pytest.fixture
+async def front(shop):
+    """A proxy that serves the shop's MCP at /mcp/. `front.refuse(message)` may answer first."""
+    front = SimpleNamespace(refuse=lambda message: None, tokens=[])
+
+    async def handle(request):
+        if request.path == "/mcp":
+            return web.Response(status=307, headers={"Location": "/mcp/"})
+        body = await request.read()
+        front.tokens.append(request.headers.get("Authorization"))
+        if (refusal := front.refuse(json.loads(body or "{}"))) is not None:
+            return refusal
+        headers = {name: value for name, value in request.headers.items() if name != "Host"}
+        async with aiohttp.request(
+            request.method, shop.url + "/mcp", data=body, headers=headers
+        ) as got:
+            return web.Response(
+                status=got.status, body=await got.read(), content_type=got.content_type
+            )
+
+    async with RawTestServer(handle) as server:
+        front.url = f"http://127.0.0.1:{server.port}"
+        yield front
+
+
+async def test_a_redirect_that_adds_a_slash_is_followed_and_a_secret_rotates(shop, front, tmp_path):
+    (token := tmp_path / "token").write_text("first")
+    async with running(
+        notes(front.url, secret_headers={"Authorization": {"file": str(token)}})
+    ) as runner:
+        assert (await runner.run(job(NOTE, dedup_key="a"))).status == "succeeded"
+        token.write_text("second")
+        assert (await runner.run(job(NOTE, dedup_key="b"))).status == "succeeded"
+    assert [row["received"] for row in shop.ledger()] == [1, 1]
+    assert (front.tokens[0], front.tokens[-1]) == ("first", "second")
+
+
+@pytest.mark.parametrize("only_calls", [True, False], ids=["the call", "every request"])
+@pytest.mark.parametrize(("http", "status"), [(401, "failed"), (403, "failed"), (429, "unsent")])
+async def test_an_http_refusal_means_what_it_does_for_rest(shop, front, http, status, only_calls):
+    def refuse(message):
+        if message.get("method") == "tools/call" or not only_calls:
+            return web.json_response(
+                {"error": "Not now."}, status=http, headers={"Retry-After": "9"}
+            )
+        return None
+
+    front.refuse = refuse
+    report = await run_once(notes(front.url), NOTE)
+    assert (report.status, report.error, report.explanation) == (status, f"HTTP {http}", "Not now.")
+    assert (report.retry_after.total_seconds(), shop.ledger()) == (9, [])
+
+
+async def test_a_reads_error_fails_at_once_with_its_explanation_unless_it_is_not_found(shop):
+    adapter = {"kind": "mcp", "url": f"{shop.url}/mcp", "tool": "add_note"}
+    stray = NOTE | {"order_id": "9999"}
+    report = await run_once(tool(adapter, promise="read_only"), stray)
+    assert (report.status, report.error) == ("failed", "the MCP tool set is_error")
+    assert "no such order" in report.explanation
+    adapter["outcome"] = {"not_found": 'reply.is_error && reply.body.contains("no such order")'}
+    assert (await run_once(tool(adapter, promise="read_only"), stray)).status == "not_found"
+
+
+async def test_tools_of_one_command_share_a_process_and_their_text_is_read():
+    probe, say = tool(PROBE | {"tool": "probe"}), tool(PROBE | {"tool": "say"})
+    others = {"twin": probe, "document": tool(PROBE), "say": say}
+    others["read"] = tool(PROBE | {"tool": "say"}, promise="read_only")
+    async with running(probe, **others, output_bytes=65_536) as runner:
+        first, second = await asyncio.gather(runner.run(job()), runner.run(job(tool="twin")))
+        assert first.output["pid"] == second.output["pid"]
+        assert (await runner.run(job(tool="document"))).output == "Returns are free."
+        refusal = {"text": '{"ok": false}'}
+        assert (await runner.run(job(refusal, tool="say"))).status == "unknown"
+        assert (await runner.run(job(refusal, tool="read", read_for="k"))).status == "failed"
+        fact = await runner.run(job({"text": '{"total": 5}'}, tool="read", read_for="k"))
+        assert fact.output == {"total": 5}

@@ -1,42 +1,21 @@
 import asyncio
 import threading
 from datetime import UTC, datetime
-from types import SimpleNamespace
 
 import aiohttp
 import pytest
 from aiohttp import web
-from aiohttp.test_utils import RawTestServer
 
-from tests.support.jobs import TRACEPARENT, job, run_once, running, tool
+from tests.support.jobs import TRACEPARENT, job, rest, run_once, running
 from tidegate._support.processes import free_port
 from tidegate.errors import InputError
 
 REFUND = {"order_id": "1842", "amount_cents": 2500}
 
 
-def rest(url, *required, promise="none", timeout="60s", **adapter):
-    return tool({"kind": "rest", "url": url} | adapter, *required, promise=promise, timeout=timeout)
-
-
 def refunds(shop, **options):
     ask = {"url": shop.url + "/refunds/{dedup_key}"}
     return rest(f"{shop.url}/refunds", promise="honours_keys", ask=ask, **options)
-
-
-@pytest.fixture
-async def target():
-    """A server that keeps each request, and answers with `target.answer(request)`."""
-    target = SimpleNamespace(seen=[], answer=lambda request: web.json_response({}))
-
-    async def handle(request):
-        peer = request.transport.get_extra_info("peername")
-        target.seen.append(SimpleNamespace(request=request, body=await request.read(), peer=peer))
-        return target.answer(request)
-
-    async with RawTestServer(handle) as server:
-        target.url = f"http://127.0.0.1:{server.port}"
-        yield target
 
 
 async def test_a_refund_carries_its_key_deadline_trace_and_secret(shop, monkeypatch):

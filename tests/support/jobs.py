@@ -42,3 +42,7 @@ def running(it=None, *, adapters=None, output_bytes=1000, **tools):
 async def run_once(it, *arguments, **how):
     async with running(it) as runner:
         return await runner.run(job(*arguments, **how))
+
+
+def rest(url, *required, promise="none", timeout="60s", **adapter):
+    return tool({"kind": "rest", "url": url} | adapter, *required, promise=promise, timeout=timeout)

@@ -24,7 +24,7 @@ from tidegate.core.dispatcher.delivery import NEVER_STARTED
 from tidegate.errors import InputError
 from tidegate.events.calls import Job, Report
 
-__all__ = ["JobRunner"]
+__all__ = ["JobRunner", "cause_of"]
 
 _log = logging.getLogger(__name__)
 _tracer = trace.get_tracer("tidegate")
@@ -107,7 +107,7 @@ class JobRunner:
         results = await asyncio.gather(*closing, return_exceptions=True)
         for name, result in zip(self._adapters, results, strict=True):
             if isinstance(result, BaseException):
-                _log.warning("The adapter of %s did not close: %s", name, _cause(result))
+                _log.warning("The adapter of %s did not close: %s", name, cause_of(result))
 
     async def _traced_attempt(self, job: Job, call: Call) -> Reply:
         with _tracer.start_as_current_span(
@@ -146,7 +146,7 @@ class JobRunner:
         except Exception as error:
             call._end()
             if not limit.expired():
-                cause = _cause(error)
+                cause = cause_of(error)
             else:
                 cause = f"no {'reply' if call.may_have_left else 'connection'} in {seconds:g} s"
             return Reply("unknown" if call.may_have_left else "unsent", error=cause)
@@ -202,7 +202,7 @@ def _one_line(text: str) -> str:
     return line if is_whole else line[: _EXPLANATION_CHARACTERS - 1] + "…"
 
 
-def _cause(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
     """The type alone: an exception's text may quote a URL, a header or the arguments."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]

@@ -26,7 +26,7 @@ _PLAIN_SCALARS = {
 }
 
 
-class _Loader(yaml.SafeLoader):
+class Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         None: [(_TAG + tag, re.compile(f"(?:{form})$")) for tag, form in _PLAIN_SCALARS.items()]
     }
@@ -74,7 +74,7 @@ class Document:
         return str(self.path)
 
     def _parse(self, text: str) -> dict[str, Any]:
-        loader = _Loader(text)
+        loader = Loader(text)
         root = loader.get_single_node()
         if root is None or root.tag == _TAG + "null":
             return {}

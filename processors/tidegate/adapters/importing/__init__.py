@@ -1,0 +1,1 @@
+"""Write a desk's tools from what a target publishes, and see whether they still fit it."""
