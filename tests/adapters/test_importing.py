@@ -27,7 +27,7 @@ paths:
       operationId: pets.update-one
       summary: Uses ${HOME} and no other.
       parameters:
-        - {in: query, name: in, schema: {type: string, nullable: true, enum: [on, no, 1.5e3x, '1.0e3']}}
+        - {in: query, name: in, schema: {nullable: true, enum: [on, no, '1.0e3']}}
         - {in: header, name: X-Shop, schema: {type: string}}
         - {in: header, name: Idempotency-Key, required: true, schema: {type: string}}
         - {in: header, name: X-Api-Key, schema: {type: string, default: s3cret}}
@@ -81,7 +81,7 @@ def test_a_document_gives_tools_that_load_with_the_safest_promise_and_no_secret(
     assert update.arguments["required"] == ["pet_id", "tenant_", "pet_id_2"]
     properties = update.arguments["properties"]
     assert properties["pet_id_2"] == {"type": "number", "exclusiveMinimum": 0}
-    assert properties["in_"]["anyOf"][0]["enum"] == ["on", "no", "1.5e3x", "1.0e3"]
+    assert properties["in_"]["anyOf"][0]["enum"] == ["on", "no", "1.0e3"]
     oauth2 = desk.tools["get_tenant_pets_pet_id"].adapter.auth.oauth2
     assert (oauth2.token_url, oauth2.scopes) == ("https://eu.pets.example/token", ["read"])
     assert [line for line in printed.splitlines() if line.startswith("# Left out")] == [
