@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 import orjson
 import typer
 
+from tidegate.adapters.importing import drift
 from tidegate.cli.check_examples import check_examples
 from tidegate.cli.options import AsJson, Config
 from tidegate.core.features import desk_problem
@@ -37,6 +38,7 @@ class Finding(NamedTuple):
         "cases",
         "claims",
         "models",
+        "tools",
         "notify",
         "cluster",
         "identity",
@@ -48,7 +50,9 @@ class Finding(NamedTuple):
 @app.command()
 def check(
     config: Config = None,
-    offline: Annotated[bool, typer.Option("--offline", help="Leave the cluster out.")] = False,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Leave out the cluster and MCP servers.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Validate settings, policy and policy test cases, and the cluster if one is set."""
@@ -74,6 +78,9 @@ def _findings(settings: Settings, offline: bool) -> Iterator[Finding]:
     yield from _cases(settings, policy)
     if settings.has_models:
         yield from _models(settings)
+    if not offline:
+        for level, message in drift.findings(settings.tools, settings.base_dir):
+            yield Finding(level, "tools", message)
     if settings.notify:
         from tidegate.notify.checking import findings
 
