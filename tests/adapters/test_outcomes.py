@@ -9,6 +9,7 @@ from aiohttp import web
 
 from tests.support.jobs import rest, run_once
 from tests.support.targets import live, write_desk
+from tidegate.models.conversation import result_of
 
 SIGN_IN = "<!DOCTYPE html><html><body>Sign in</body></html>"
 DOUBTFUL = [
@@ -177,7 +178,7 @@ async def test_an_ask_with_no_outcome_borrows_all_of_the_tools_but_failed(target
 
 
 @pytest.mark.parametrize("http", [422, 200])
-async def test_an_explanation_reaches_the_result_and_inbox_and_no_log_or_audit(
+async def test_an_explanation_reaches_the_result_model_and_inbox_and_no_log_or_audit(
     tmp_path, target, caplog, monkeypatch, http
 ):
     caplog.set_level(logging.DEBUG)
@@ -186,7 +187,7 @@ async def test_an_explanation_reaches_the_result_and_inbox_and_no_log_or_audit(
     async with paying(tmp_path, target, secret_headers={"Authorization": "TOKEN"}) as world:
         await world.call("pay")
         await world.work(minutes=2)
-    told = [world.result().calls[0].reason.message]
+    told = [result_of(world.result().calls[0])["reason"]]
     told += [world.result().reason.message if http == 422 else world.approval().last_error]
     for message in told:
         assert f"HTTP {http}" in message
@@ -235,3 +236,20 @@ async def test_retry_after_may_be_a_date_or_nonsense(target):
 async def test_a_desk_can_give_402_another_meaning_alone(target):
     target.answer = answering({}, 402)
     assert (await run_once(rest(target.url, statuses={"retry": [402]}))).status == "unsent"
+
+
+async def test_a_refund_shaped_like_squares_settles_through_a_nested_id(tmp_path, target):
+    target.answer = answering({"refund": {"id": "R2B", "status": "PENDING"}})
+    outcome = {
+        "succeeded": 'reply.body.refund.status == "COMPLETED"',
+        "pending": 'reply.body.refund.status == "PENDING"',
+    }
+    ask = {"url": target.url + "/refunds/{first.refund.id}"}
+    adapter = {"body": '{"idempotency_key": key}', "key_length": 45, "outcome": outcome, "ask": ask}
+    async with paying(tmp_path, target, "honours_keys", **adapter) as world:
+        await world.call("pay")
+        target.answer = answering({"refund": {"id": "R2B", "status": "COMPLETED"}})
+        await world.work(minutes=1)
+    [call], (sent, asked) = world.result().calls, target.seen
+    assert (call.outcome, asked.request.path) == ("succeeded", "/refunds/R2B")
+    assert sent.body.decode() == f'{{"idempotency_key":"{call.dedup_key[:45]}"}}'

@@ -5,11 +5,13 @@ import json
 from base64 import b64encode
 from urllib.parse import parse_qsl
 
+import jwt
 import pytest
 from aiohttp import web
 from yarl import URL
 
 from tests.support.jobs import job, rest, run_once, running
+from tests.support.keycloak import AGENT, PASSWORD
 from tests.support.targets import live, write_desk
 from tidegate.adapters.proxies import Proxies
 from tidegate.errors import InputError
@@ -203,3 +205,18 @@ def test_no_proxy_takes_domains_and_networks(monkeypatch, host, proxy):
     monkeypatch.setenv("https_proxy", "p:1")
     monkeypatch.setenv("no_proxy", ".inner.example, 10.0.0.0/8")
     assert Proxies().for_url(URL(f"https://{host}/")) == proxy
+
+
+@pytest.mark.heavy
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("place", ["header", "body"])
+async def test_keycloak_issues_a_token_for_the_right_secret(keycloak, target, monkeypatch, place):
+    client = {"client_id": AGENT, "client_secret": "CLIENT_SECRET", "credentials_in": place}
+    client["token_url"] = f"{keycloak.issuer}/protocol/openid-connect/token"
+    declared = rest(target.url, auth={"oauth2": client})
+    monkeypatch.setenv("CLIENT_SECRET", "an old one")
+    assert ((await run_once(declared)).status, target.seen) == ("failed", [])
+    monkeypatch.setenv("CLIENT_SECRET", PASSWORD)
+    assert (await run_once(declared)).status == "succeeded"
+    token = target.seen[0].request.headers["Authorization"].removeprefix("Bearer ")
+    assert jwt.decode(token, options={"verify_signature": False})["azp"] == AGENT

@@ -135,6 +135,12 @@ async def test_a_job_has_a_span_in_its_trace_without_its_text(monkeypatch):
     assert passed_on == [f"{TRACEPARENT[:36]}{span.context.span_id:016x}-01"]
     assert "Ada" not in span.to_json()
 
+    async def refuse(call):
+        return Reply("failed", explanation="Ada has no card.")
+
+    assert (await run_with(refuse)).explanation == "Ada has no card."
+    assert "Ada" not in exporter.get_finished_spans()[1].to_json()
+
 
 @pytest.fixture
 def installed(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from tidegate._support.processes import free_port
 from tidegate.cli import check, init
 from tidegate.errors import InputError
 
@@ -28,7 +29,9 @@ def edit(path, old, new):
 
 
 @pytest.fixture
-def desk(tmp_path):
+def desk(tmp_path, monkeypatch):
+    # `check` lists the shop's MCP tools, and must not meet a demo that happens to run.
+    monkeypatch.setenv("TIDEGATE_SHOP_URL", f"http://127.0.0.1:{free_port()}")
     assert invoke(init, tmp_path / "my desk").exit_code == 0
     return tmp_path / "my desk"
 

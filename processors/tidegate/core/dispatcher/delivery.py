@@ -134,8 +134,9 @@ class Delivery(Stored):
         self.unsent_at = now
 
     def take_reply(self, report: Report, now: datetime) -> None:
-        self.retry_after = report.retry_after or timedelta(0)
-        self.not_before = now + self.retry_after if self.retry_after else None
+        if report.action == "send" or report.retry_after:
+            self.retry_after = report.retry_after or timedelta(0)
+            self.not_before = now + self.retry_after if self.retry_after else None
         # A question that got no answer must not hide what the target said of the call itself.
         says_more = report.action == "send" or report.status in ("failed", "pending")
         if says_more or not (self.explanation or report.status == "not_found"):
