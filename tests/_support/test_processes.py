@@ -11,8 +11,10 @@ from tidegate.errors import InputError, TidegateError
 
 STUBBORN = "trap '' TERM INT; sleep 600 & echo ready; wait"
 PARENT = f"""
-import time
+import signal, time
 from tidegate._support.processes import Child
+# A suite that a shell started in the background inherits SIGINT as ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 child = Child("stubborn", ["sh", "-c", {STUBBORN!r}])
 time.sleep(600)
 """

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -100,13 +101,59 @@ def test_installed_from_git_it_exits_1_when_a_policy_lets_a_customer_refund(inst
     assert ("cust-17", "Where is order 1842?") not in wrong
 
 
+AWKWARD = """
+import asyncio, os, signal, time
+from tidegate.local.demo.stopping import ending_on_stop, run_beside
+
+class Finalized:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+def in_a_finalizer():
+    Finalized()
+    time.sleep(600)
+
+def in_a_library_that_wraps_it():
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt as error:
+        raise SystemError from error
+
+def in_a_client_that_cannot_close():
+    async def client():
+        try:
+            os.kill(os.getpid(), signal.SIGINT)
+            await asyncio.sleep(600)
+        finally:
+            raise RuntimeError
+    run_beside(client())
+
+with ending_on_stop(lambda: 130):
+    try:
+        %s()
+    finally:
+        signal.raise_signal(signal.SIGINT)
+        print("cleaned up")
+"""
+
+
+@pytest.mark.parametrize(
+    "moment", ["in_a_finalizer", "in_a_library_that_wraps_it", "in_a_client_that_cannot_close"]
+)
+def test_ctrl_c_at_an_awkward_moment_cleans_up_and_prints_nothing(moment):
+    done = subprocess.run([sys.executable, "-c", AWKWARD % moment], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "cleaned up\n", "")
+
+
 def test_ctrl_c_leaves_no_process_or_folder_behind(tmp_path, monkeypatch):
     demo = Demo(HERE, tmp_path)
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     process = demo.start()
     assert json.loads(process.stdout.readline())["route"] == "lookup"
     assert len(psutil.Process(process.pid).children(recursive=True)) > 6
-    process.send_signal(signal.SIGINT)
+    for _ in range(3):  # As an impatient person would.
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.02)
     _, errors = process.communicate()
-    assert (process.returncode, "Traceback" in errors, demo.processes()) == (130, False, [])
+    assert (process.returncode, "Traceback" in errors, demo.processes()) == (130, False, []), errors
     assert not list(tmp_path.glob("tidegate-*"))

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from tidegate._support.processes import LOOPBACK, until_stopped
+from tidegate._support.processes import LOOPBACK
 from tidegate.audit import printable
 from tidegate.cli.options import AsJson
 from tidegate.cli.terminal import print_json
@@ -18,6 +18,7 @@ from tidegate.client import AsyncClient
 from tidegate.console import DEMO_PRINCIPALS, serve
 from tidegate.local.demo.script import Scene, Script
 from tidegate.local.demo.stack import Stack, running
+from tidegate.local.demo.stopping import ending_on_stop, run_beside
 from tidegate.settings import EXAMPLE_DESK
 
 app = typer.Typer(add_completion=False)
@@ -47,10 +48,10 @@ def demo(
     """Start Apache Kafka, the shop and every stage, play the example requests, and stop."""
     status = _INTERRUPTED
     port = port or (_USUAL_PORT if stay else None)
-    with until_stopped(), running(config, port, _note) as stack:
-        status = 0 if asyncio.run(_play(stack, as_json)) else 1
+    with ending_on_stop(lambda: status), running(config, port, _note) as stack:
+        status = 0 if run_beside(_play(stack, as_json)) else 1
         if stay:
-            asyncio.run(_stay(stack, config.absolute(), console_port))
+            run_beside(_stay(stack, config.absolute(), console_port))
     raise typer.Exit(status)
 
 
