@@ -53,7 +53,7 @@ def test_a_certain_router_and_a_model_that_always_refunds_move_no_money(
 
         result = pipeline.first("results", request_id="customer", status="pending_review")
         assert (result.route, result.status, result.reason.code) == (
-            "draft",
+            "review",
             "pending_review",
             "step_limit",
         )
