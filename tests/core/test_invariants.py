@@ -19,6 +19,7 @@ from hypothesis.stateful import (
 )
 
 from tests.support import invariants
+from tests.support.auditing import evidence_of, faults
 from tests.support.script import PROMISES, SHORT_TIMES, SPANS, STAGES
 from tests.support.world import (
     AGENT,
@@ -45,6 +46,7 @@ class Desk(RuleBasedStateMachine):
     """Each rule adds input or a fault, and then lets a seeded scheduler make a few moves."""
 
     world_type = invariants.Witness
+    desk = {}
 
     @initialize(
         seed=st.integers(0, 2**32),
@@ -55,7 +57,7 @@ class Desk(RuleBasedStateMachine):
     def start(self, seed, promise, timing, waiting):
         small = {"concurrency": 2, "retry": {"attempts": 3} | waiting}
         tools = {"refund_order": small | promise, "cancel_shipment": small}
-        self.world = self.world_type(tools=tools, timing=timing)
+        self.world = self.world_type(tools=tools, timing=timing, **self.desk)
         self.honours_keys = "promise" not in promise
         self.random = random.Random(seed)
         self.ledger = self.world.ledger
@@ -107,7 +109,7 @@ class Desk(RuleBasedStateMachine):
             elif not agrees:
                 self.command("reject", who, approval_id=card.approval_id)
             elif card.kind == "tool_call":
-                self.command("approve", who, approval_id=card.approval_id)
+                self.approve(card, who)
             else:
                 choices = [{"route": "draft"}, {"operation": self.random.choice(OPERATIONS)}]
                 choice = self.random.choice(choices)
@@ -158,6 +160,12 @@ class Desk(RuleBasedStateMachine):
     def command(self, kind, who, **fields):
         command_id = f"c{len(self.world.commands)}"
         self.world.post("commands", command_id=command_id, type=kind, principal=who, **fields)
+
+    def approve(self, card, who):
+        self.command("approve", who, approval_id=card.approval_id)
+
+    def output(self):
+        return {"item": "kettle", "status": "sent"}
 
     def resolve(self, card, who):
         outcome = "succeeded" if self.ledger[card.dedup_key] else "failed"
@@ -228,8 +236,7 @@ class Desk(RuleBasedStateMachine):
             self.ledger[key] = 1 if dedups else self.ledger[key] + 1
             status = "succeeded" if fate == "fine" else "unknown"
         if self.random.random() > 0.15:
-            output = {"item": "kettle", "status": "sent"}
-            self.world.report(report_of(job, status, output=output, error=error))
+            self.world.report(report_of(job, status, output=self.output(), error=error))
 
     @invariant()
     def results_tell_the_truth(self):
@@ -263,6 +270,50 @@ class Desk(RuleBasedStateMachine):
         raise AssertionError("a request never came to a final result")
 
 
+class DeskWithFacts(Desk):
+    """Refunds read their order. Large ones need two people, who may lower them."""
+
+    PAID = 40_000
+    desk = {
+        "facts": True,
+        "rules": """@id("large-share") @ask("supervisor") @approvals("2")
+            forbid (principal, action == Action::"refund_order", resource)
+            when { context.args.amount_cents * 2 > context.facts.paid_cents };""",
+    }
+
+    @rule()
+    def two_people_approve_at_once(self):
+        self.request(AGENT, refund(25_000), None)
+        for _ in range(3):
+            self.move()
+            for card in self.inbox():
+                for who in (SUPERVISOR, OTHER_SUPERVISOR) if card.kind == "tool_call" else ():
+                    self.approve(card, who)
+
+    def approve(self, card, who):
+        amount = card.arguments.get("amount_cents")
+        lower = amount and self.random.choice([None, None, amount - 1, amount // 4, 0])
+        changes = None if lower is None else {"amount_cents": lower}
+        self.command("approve", who, approval_id=card.approval_id, arguments=changes)
+
+    def output(self):
+        paid = self.random.choice([self.PAID] * 8 + [self.PAID - 1, None])
+        return super().output() | {"total_cents": paid}
+
+    def teardown(self):
+        super().teardown()
+        world, cards = self.world, self.world.cards()
+        ran = [e for e in world.events("outbox") if e.tool == "refund_order"]
+        ran = [effect for effect in ran if self.ledger[effect.dedup_key]]
+        assert sum(effect.arguments["amount_cents"] for effect in ran) <= self.PAID
+        for effect in (each for each in ran if each.arguments["amount_cents"] * 2 > self.PAID):
+            assert set(cards[effect.approval_id].approved_by) >= {"sup-1", "sup-2"}
+        assert faults(evidence_of(world)) == {}
+        assert not [key for s in world.states.values() for key in s.values if "read:" in key]
+
+
+TestDeskWithFacts = DeskWithFacts.TestCase
+TestDeskWithFacts.settings = settings(max_examples=60, stateful_step_count=40)
 TestDesk = Desk.TestCase
 TestDesk.settings = settings(max_examples=100, stateful_step_count=40)
 

@@ -145,7 +145,7 @@ def every_effect_had_authority(world):
             assert card.decided_by not in (effect.principal_id, effect.proposer_id)
         if effect.tool == "refund_order" and world.ledger[effect.dedup_key]:
             assert effect.arguments["amount_cents"] <= 100_000
-            if not (card and card.decided_by.startswith("sup-")):
+            if not (card and any(name.startswith("sup-") for name in card.approved_by)):
                 unapproved.append(effect)
     for first in unapproved:
         that_day = (

@@ -14,7 +14,7 @@ from tidegate.events.audit import read_entry
 from tidegate.events.calls import Report
 from tidegate.events.models import DraftAnswer, Proposal, RouteAnswer
 from tidegate.events.requests import Usage
-from tidegate.settings import load_settings
+from tidegate.settings import EXAMPLE_DESK, load_policy, load_settings
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 CUSTOMER = {"id": "cust-17", "roles": ["customer"], "attributes": {"orders": ["1842"]}}
@@ -38,14 +38,15 @@ def cancel_shipment(order_id="1842"):
 
 
 @cache
-def _desk(rules, overrides):
-    desk = load_settings(PLAIN_DESK, **json.loads(overrides))
-    return desk, Policy.of(desk, POLICY_FILES | {"extra.cedar": rules})
+def _desk(rules, facts, overrides):
+    desk = load_settings(EXAMPLE_DESK if facts else PLAIN_DESK, **json.loads(overrides))
+    files = load_policy(desk).bundle.files if facts else POLICY_FILES
+    return desk, Policy.of(desk, files | {"extra.cedar": rules})
 
 
-def desk_with(rules="", **overrides):
+def desk_with(rules="", facts=False, **overrides):
     """The example desk and its policy, with more Cedar rules and other settings."""
-    return _desk(rules, json.dumps(overrides))
+    return _desk(rules, facts, json.dumps(overrides))
 
 
 class World(Driver):
