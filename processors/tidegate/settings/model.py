@@ -1,11 +1,12 @@
 """Every setting, by section."""
 
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import platformdirs
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import Field, PrivateAttr, TypeAdapter, model_validator
 
 from tidegate.core.desk import Desk
 from tidegate.core.desk.base import Duration
@@ -23,6 +24,14 @@ from tidegate.settings.serve import ServeSettings
 from tidegate.settings.telemetry import TelemetrySettings
 
 _DURATION: TypeAdapter[timedelta] = TypeAdapter(Duration)
+
+
+@dataclass
+class Source:
+    """How to read the settings again. Links in `path` are not followed, as one may be swapped."""
+
+    path: Path | None = field(default=None, compare=False)
+    overrides: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
 
 class Settings(Desk):
@@ -44,6 +53,12 @@ class Settings(Desk):
     serve: ServeSettings = ServeSettings()
     console: ConsoleSettings = ConsoleSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
+
+    _source: Source = PrivateAttr(default_factory=Source)
+
+    @property
+    def source(self) -> Source:
+        return self._source
 
     @model_validator(mode="after")
     def _confluent_needs_a_registry(self) -> Self:
