@@ -32,8 +32,13 @@ def json_size(value: Any) -> int:
     return len(orjson.dumps(value))
 
 
+def requester_key(tenant: str | None, principal_id: str) -> str:
+    """The start of the key of each of a principal's requests."""
+    return digest("requester", tenant, principal_id)[:_REQUESTER_DIGITS]
+
+
 def request_key(tenant: str | None, principal_id: str, request_id: str) -> str:
-    requester = digest("requester", tenant, principal_id)[:_REQUESTER_DIGITS]
+    requester = requester_key(tenant, principal_id)
     return requester + digest("request", tenant, principal_id, request_id)[:32]
 
 
