@@ -169,7 +169,7 @@ def test_a_review_that_chose_the_models_route_is_simply_saved(evidence):
     [
         ("Hi", {"choice": "draft"}, ({"reviews": -1, "chat_calls": 1}, {"draft": 1})),
         ("Order 1842?", {"choice": "lookup"}, ({"reviews": -1}, {"lookup": 1})),
-        ("My order?", {"choice": "lookup"}, ({}, {})),
+        ("Invoice 1842?", {"choice": "lookup"}, ({}, {})),
         ("Hi", {"choice": "review"}, ({}, {})),
         ("Hi", {"choice": "draft", "held": {"code": "injection", "message": ""}}, ({}, {})),
     ],

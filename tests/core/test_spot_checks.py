@@ -62,5 +62,5 @@ def test_replay_does_not_count_one_as_a_review():
     world = answered()
     world.decide("reject", AGENT)
     with Log(evidence_of(world)) as log:
-        tally = replay(log, None, margin=0.5)
+        tally = replay(log, None, margin=0.5, on_change=[].append)
     assert (tally.replayed["routes"], tally.before["reviews"], tally.after["reviews"]) == (1, 0, 0)
