@@ -42,6 +42,9 @@ class MemoryState:
         change = self.values.get(key)
         return change.value if change else None
 
+    def keys(self, prefix: str, after: str, most: int) -> list[str]:
+        return heapq.nsmallest(most, (k for k in self.values if k.startswith(prefix) and k > after))
+
 
 class Message(NamedTuple):
     """An event on its way to a task. Only one that crosses Kafka has a `topic` and an `at`.

@@ -67,6 +67,9 @@ class State(Protocol):
 
     def get(self, key: str) -> bytes | None: ...
 
+    def keys(self, prefix: str, after: str, most: int) -> list[str]:
+        """The first keys, in order, that start with `prefix` and come after `after`."""
+
 
 class Timer(NamedTuple):
     key: str
