@@ -16,6 +16,7 @@ from tidegate.events import Reason
 pytestmark = [pytest.mark.browser, pytest.mark.heavy]
 
 RULES = hotel.RULES.replace('@ask("manager")', '@ask("manager") @approvals("2")')
+RULES = RULES.replace("cents > 10000", "cents > 10000 && context.facts.paid > 0")
 RULES += f'@id("on-trial") @observe forbid {CREDITS} when {{ context.facts.cents > 5000 }};'
 
 
@@ -88,12 +89,11 @@ def test_facts_that_cannot_be_read_or_have_changed_are_explained(desk, visit):
     stay, desk.world.system["S1"] = desk.world.system["S1"], "down"
     press(desk, page, "Approve")
     expect(page.locator(".answer")).to_contain_text("could not be read")
-    desk.world.system |= {"S1": stay, 7: {"damaged": True}}
+    desk.world.system["S1"] = stay | {"paid": 800_000}
     press(desk, page, "Approve")
     expect(page.locator(".answer")).to_contain_text("The facts have changed")
     page.get_by_role("link", name="Open what waits now").click()
-    expect(page.locator(".card")).to_contain_text("damagedtrue")
-    desk.world.system[7] = {"damaged": False}
+    expect(page.locator(".card")).to_contain_text("paid800000")
 
 
 def test_the_overview_shows_rules_on_trial_and_the_wrong_route_rate(desk, visit):

@@ -98,6 +98,7 @@ def test_focus_goes_to_the_next_row_after_a_decision_by_keyboard(desk, visit):
     assert desk.topics.first("commands").approval_id == "a-34"
     closed = desk.refunds[34].model_copy(update={"state": "rejected"})
     desk.publish("approvals", "a-34", closed, closed.opened_at)
+    desk.copy()
     expect(row(page, "500035")).to_be_focused()
     expect(row(page, "500034")).to_have_count(0)
 

@@ -19,14 +19,15 @@ from tidegate.console import figures, views
 from tidegate.console.board import Board
 from tidegate.console.trail import MOST_STEPS
 from tidegate.console.viewer import Viewer
-from tidegate.events import Identity, Reason, Usage
+from tidegate.events import Identity, Reason, Usage, keys
+from tidegate.events.erasure import Erased
 from tidegate.settings.console import ConsoleSettings
 
 TOPICS = ("approvals", "results", "audit")
 
 
-def board_of(world, topics=TOPICS, **settings):
-    board = Board(ConsoleSettings(**settings))
+def board_of(world, topics=TOPICS, board=None, **settings):
+    board = board or Board(ConsoleSettings(**settings))
     take = {
         "approvals": lambda record: board.take_approval(record.key, record.event),
         "results": lambda record: board.take_result(record.event),
@@ -308,3 +309,31 @@ def test_the_wrong_route_rate_counts_answered_spot_checks_and_they_reopen_nothin
     assert (rate["low"], rate["high"]) == pytest.approx((0.0025, 0.445), abs=0.001)
     customer = seen_by(world, CUSTOMER, board)
     assert (overview(customer)["wrong_routes"], waiting(customer)) == (None, [])
+
+
+def test_a_customer_learns_nothing_of_a_reviewers_call_that_is_held():
+    world = World()
+    review(world, "r")
+    world.decide("review", AGENT, operation=refund(25_000, "2001"))
+    for hidden in ("large-refunds", "refund_order", "25000", "10,000 cents"):
+        assert hidden in everything_for(seen_by(world, SUPERVISOR), "cust-17")
+        assert hidden not in everything_for(seen_by(world, CUSTOMER), "cust-17")
+
+
+@pytest.mark.parametrize("mark_comes_first", [False, True])
+def test_an_erasure_empties_what_the_console_holds_of_that_person_alone(mark_comes_first):
+    world = World()
+    world.request("r", AGENT, operation=refund(200_000, "7654321"))
+    world.request("r", OTHER_AGENT, operation=refund(200_000, "7654321"))
+    mark = Erased(keys.requester_key(None, "agent-4"), world.now)
+    board = Board(ConsoleSettings()) if mark_comes_first else board_of(world)
+    board.take_approval(mark.key, None)
+    if mark_comes_first:
+        board_of(world, board=board)
+    viewer = seen_by(world, SUPERVISOR, board)
+    pages = [views.timeline(viewer, viewer.trail(name, "r")) for name in ("agent-4", "agent-5")]
+    assert [("7654321" in str(page), page["status"]) for page in pages] == [
+        (False, "refused"),
+        (True, "refused"),
+    ]
+    assert [t.id.principal_id for t in viewer.trails("7654321")] == ["agent-5"]

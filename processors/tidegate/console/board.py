@@ -9,9 +9,10 @@ from typing import NamedTuple
 from tidegate.console import search
 from tidegate.console.shelf import Shelf
 from tidegate.console.trail import MOST_STEPS, Details, RequestId, Trail, is_spot_check
-from tidegate.events import Approval, AuditRecord, Result
+from tidegate.events import Approval, AuditRecord, Result, keys
 from tidegate.events.audit import AnyEntry, CommandEntry, OutcomeEntry, read_entry
 from tidegate.events.base import Event
+from tidegate.events.erasure import Erased, erased_result
 from tidegate.settings.console import ConsoleSettings
 
 _MOST_LEFT_OUT = 100_000
@@ -49,12 +50,19 @@ class Board:
         self.details: Shelf[RequestId, Details] = Shelf(memory, memory * 3 // 8)
         # Each tool's latest pause or resume.
         self.switches: dict[str, CommandEntry] = {}
+        # Each requester's latest erasure. To forget one would bring their results back.
+        self._erasures: dict[str, Erased] = {}
 
     def item(self, approval_id: str) -> Item | None:
         return self.pending.items.get(approval_id) or self.decided.items.get(approval_id)
 
     def trail(self, key: RequestId) -> Trail | None:
         return self.open.items.get(key) or self.ended.items.get(key)
+
+    def erasure(self, key: RequestId) -> Erased | None:
+        if not self._erasures:
+            return None
+        return self._erasures.get(keys.requester_key(key.tenant, key.principal_id))
 
     def latest_ended(self, since: datetime) -> list[Trail]:
         """The last `max_requests` to arrive, of the requests that have ended since then."""
@@ -64,6 +72,9 @@ class Board:
 
     def take_approval(self, approval_id: str, approval: Approval | None) -> None:
         """None is a tombstone: the router has forgotten the approval, and so must we."""
+        if approval is None and (mark := Erased.of_key(approval_id)):
+            self._erase(mark)
+            return
         forgotten = self.pending.items.get(approval_id)
         for shelf in (self.pending, self.decided, self.left_out):
             shelf.drop(approval_id)
@@ -82,6 +93,12 @@ class Board:
             self.left_out.put(approval_id, approval.tenant, at)
         self._note_approval(approval)
 
+    def _erase(self, mark: Erased) -> None:
+        self._erasures[mark.requester] = max(mark, self._erasures.get(mark.requester, mark))
+        held = [details.result for details in self.details.items.values() if details.result]
+        for result in filter(mark.covers, held):
+            self.take_result(result)
+
     def _note_approval(self, approval: Approval) -> None:
         if is_spot_check(approval):
             return
@@ -94,6 +111,8 @@ class Board:
         if result.principal_id is None or result.status in _REPEATS:
             return
         key = RequestId(result.tenant, result.principal_id, result.request_id)
+        if (mark := self.erasure(key)) and mark.covers(result):
+            result = erased_result(result)
         trail, details = self._trail(key, result.at), self.details.items.get(key) or Details()
         trail.note_result(result)
         self._file(trail)

@@ -89,7 +89,8 @@ class Reader:
         most, window_start = self._settings.max_requests, datetime.now(UTC) - self._settings.window
         offsets, read_before = _OFFSETS_A_REQUEST * most, -1
         while True:
-            arrivals, read = [], 0
+            arrivals: list[datetime] = []
+            read = 0
             async with AsyncFeed[Any](
                 self._link, "audit", until_end=True, since=window_start, last=offsets
             ) as feed:

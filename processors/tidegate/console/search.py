@@ -35,7 +35,7 @@ def of_approval(item: Approval) -> str:
     people = (item.principal_id, item.proposer_id, item.decided_by, item.approved_by)
     why = (item.reason.message, [(rule.id, rule.message) for rule in item.rules])
     said = (item.text, item.note, item.reply, item.metadata)
-    calls = [(call.tool, call.arguments) for call in (item, *item.calls)]
+    calls = [(item.tool, item.arguments), *((call.tool, call.arguments) for call in item.calls)]
     return fold(item.request_id, calls, people, why, said)
 
 

@@ -45,7 +45,9 @@ def steps(viewer: Viewer, trail: Trail) -> list[dict[str, Any]]:
             "after": (entry.at - trail.started_at).total_seconds(),
             "mark": _mark(entry),
             "sentence": _sentence(entry) + (_particulars(entry) if for_staff else ""),
-            "record": describe(entry) if for_staff else None,
+            "record": describe(entry)
+            if for_staff and not viewer.is_erased(trail, entry.at)
+            else None,
         }
         for entry in entries
         if not isinstance(entry, audit.ApprovalEntry)
@@ -111,8 +113,10 @@ def _sentence(entry: AnyEntry) -> str:
 
 
 def _particulars(entry: AnyEntry) -> str:
-    if isinstance(entry, audit.VerdictEntry) and entry.ruling != "ALLOW" and entry.rules:
-        return f", under {', '.join(entry.rules)}"
+    if isinstance(entry, audit.VerdictEntry) and entry.ruling == "ASK" and entry.hold:
+        return f", under {', '.join(rule.id for rule in entry.hold.rules)}"
+    if isinstance(entry, audit.VerdictEntry) and entry.code == "forbidden" and entry.rules:
+        return f", under {entry.rules[0]}"
     if isinstance(entry, audit.ApprovalEntry) and entry.decided_by:
         return f" by {entry.decided_by}"
     return ""

@@ -75,6 +75,10 @@ class Viewer:
         """Uncensored: its result goes out through `result`, and its entries through `story`."""
         return self._board.details.items.get(trail.id) or Details()
 
+    def is_erased(self, trail: Trail, at: datetime) -> bool:
+        mark = self._board.erasure(trail.id)
+        return mark is not None and at <= mark.at
+
     def result(self, trail: Trail) -> Result | None:
         result = self.details(trail).result
         return result and self.sight.shown(result)
@@ -99,13 +103,13 @@ class Viewer:
         return max(self.since, ended[-1].started_at) if is_full else self.since
 
     def _words(self, trail: Trail) -> str:
-        named = (*trail.id[1:], trail.status.replace("_", " "), trail.route or "")
+        named = [*trail.id[1:], trail.status.replace("_", " "), trail.route or ""]
         if self.owns(trail):
             result = self.result(trail)
             parts = [search.of_result(result) if result else ""]
             parts += map(search.of_approval, self.approvals_of(trail))
         else:
-            named = (*named, *trail.tools, *trail.rules)
+            named += [*trail.tools, *trail.rules]
             items = filter(None, map(self._board.item, trail.approval_ids))
             parts = [self.details(trail).words]
             parts += [item.words for item in items if self.sight.shown(item.approval)]
@@ -133,7 +137,11 @@ class Viewer:
 
     def refusals(self, approval: Approval) -> dict[str, Reason | None]:
         """For each command that the item takes, why it would be refused. The pipeline decides."""
-        return {name: self._refusal(approval, name) for name in COMMANDS_TAKEN[approval.kind]}
+        found = {name: self._refusal(approval, name) for name in COMMANDS_TAKEN[approval.kind]}
+        if approval.kind == "tool_call" and approval.tool is None:
+            # It is a reviewer's call, and the true reason would name the rule that holds it.
+            return {name: why and _NOT_PERMITTED for name, why in found.items()}
+        return found
 
     def _refusal(self, shown: Approval, command: str) -> Reason | None:
         me = self.who.id

@@ -74,8 +74,9 @@ def switches(viewer: Viewer, desk: Desk) -> list[Json]:
     """The tools that this person may pause or resume, each with the latest such command."""
 
     def latest(tool: str) -> Json | None:
-        entry = viewer.switch(tool)
-        return entry and {"type": entry.type, "at": entry.at, "by": getattr(entry.sender, "id", "")}
+        if (entry := viewer.switch(tool)) is None:
+            return None
+        return {"type": entry.type, "at": entry.at, "by": entry.sender and entry.sender.id}
 
     return [
         {"name": name, "description": tool.description, "latest": latest(name)}
@@ -182,7 +183,7 @@ def requests(viewer: Viewer, query: str = "", only_open: bool = False, page: int
 
 def _request_row(viewer: Viewer, trail: Trail) -> Json:
     items = viewer.approvals_of(trail)
-    calls = [*_calls(viewer, trail), *items]
+    calls: list[Call | Approval] = [*_calls(viewer, trail), *items]
     lines = [item.text for item in items]
     lines += [_call_line(call.tool, call.arguments) for call in calls if call.tool]
     return {

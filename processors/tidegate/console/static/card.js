@@ -167,7 +167,7 @@ function endingOf(item) {
       el("b", {}, decision(item)),
       item.decided_by && [" by ", reveal(item.decided_by)],
       item.decided_via && [" through ", reveal(item.decided_via)],
-      item.decided_at && [" ", when(item.decided_at)],
+      item.decided_at && [", ", when(item.decided_at)],
     ),
     item.approved_by.some((id) => id !== item.decided_by) && el("p", {}, "Approvals: ", voters),
     item.amended && valueBox("Changed to", item.amended_to, item.arguments),

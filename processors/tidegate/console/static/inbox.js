@@ -58,7 +58,7 @@ export function inboxPage(session) {
       {},
       el("h1", {}, "Inbox"),
       filters.tabs("shelf", SHELVES),
-      filters.search("Search the inbox", "Order, text, rule or person"),
+      filters.search("Search the inbox", "Order, text, person…"),
       filters.select("kind", "Kind", KINDS),
     ),
     list.node,

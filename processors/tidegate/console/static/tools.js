@@ -7,7 +7,7 @@ import { isUnderWay, sent, statusLine } from "./outbox.js";
 function state(latest) {
   if (!latest) return "No recent pause or resume.";
   const mark = latest.type === "pause" ? badge("paused") : el("span.badge.good", {}, "Resumed");
-  return [mark, " by ", reveal(latest.by), " ", when(latest.at)];
+  return [mark, " by ", reveal(latest.by), ", ", when(latest.at)];
 }
 
 // Both buttons are always there: a pause may be older than the history that the console holds.
