@@ -1,8 +1,10 @@
 """From a message that was routed to a lookup, to the call or the question that follows."""
 
 import pytest
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from tests.support.world import AGENT, OTHER_AGENT, POLICY_FILES, START, World
+from tidegate.core.languages import KNOWN_LANGUAGES
 from tidegate.core.memory import Driver
 from tidegate.core.messages import own_words
 from tidegate.core.policy import Policy
@@ -127,6 +129,10 @@ def test_a_single_lookup_needs_no_other_setting(text, found):
 )
 def test_the_intent_chooses_the_lookup_and_the_language_its_reply(turns, intent, reply):
     assert look_up(*turns, intent=intent)[1].reply == reply
+
+
+def test_the_known_languages_are_those_of_the_model():
+    assert set(LanguageIdentifier.from_model_file(MODEL_FILE).nb_classes) == KNOWN_LANGUAGES
 
 
 def test_an_intent_that_no_lookup_lists_goes_to_a_person():

@@ -9,10 +9,15 @@ from typing import Any
 # Two or three words often look like several languages. Below this the text decides nothing.
 _SURE = 0.85
 _SAMPLE_CHARACTERS = 1000
-
-
-def known_languages() -> set[str]:
-    return set(_identifier().nb_classes)
+# Written out, because the model takes 100 MB and every process checks the desk's settings.
+_CODES = (
+    "ace af am an ar ary arz as az ba bcl be bg bn br bs ca crh cs cy da de dz el en eo es et eu "
+    "ext fa fi fo fr fuv fy ga gcf gcr gd gl gom grc gu gug guw ha hbo he hi hr ht hu hy id ig is "
+    "it ja jv ka kab kik kk km kn ko ku ky la lb lg lij ln lo lt ltg lv mg mk ml mn mr ms mt my "
+    "ne nl nn no nso oc om or pa pcm pl ps pt qu ro ru rw sa sdh se si sk sl sn so sq sr st sv sw "
+    "ta te tg th tk tl tr tt ug uk ur uz uzs vec vi vo wa wuu xh yo yue zh zu zxx "
+)
+KNOWN_LANGUAGES = frozenset(_CODES.split())
 
 
 def language_of(texts: Iterable[str], offered: Sequence[str]) -> str:
@@ -28,7 +33,7 @@ def language_of(texts: Iterable[str], offered: Sequence[str]) -> str:
 
 @cache
 def _identifier() -> Any:
-    # Only a desk with replies by language pays for loading it.
+    # Only a router that chooses among languages pays for loading it.
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from tidegate.core.desk.base import Section
 from tidegate.core.desk.tools import Tool
-from tidegate.core.languages import known_languages
+from tidegate.core.languages import KNOWN_LANGUAGES
 from tidegate.core.names import name_key
 
 _Text = Annotated[str, Field(pattern=r"\S")]
@@ -69,7 +69,7 @@ class Lookup(Section):
         if unknown := set(self.called) - set(self.arguments):
             raise ValueError(f"called names {min(unknown)}, which is not under arguments")
         for wording in (self.reply, self.ask):
-            if isinstance(wording, dict) and (unknown := set(wording) - known_languages()):
+            if isinstance(wording, dict) and (unknown := set(wording) - KNOWN_LANGUAGES):
                 raise ValueError(
                     f"{min(unknown)!r} is no language that can be recognised. "
                     "Use a two-letter code, such as en or de"
