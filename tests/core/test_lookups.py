@@ -38,6 +38,8 @@ def look_up(*turns, intent=None, **settings):
         "Is 1842 on its way?",
         "Order 1842. I repeat, 1842!",
         "order:1842",
+        "Where on earth is 1842",
+        "Has my lamp (ref 1842) left?",
         "Where is my order? 1842",
         "order １８４２",
         "Where is order no. 1842?",

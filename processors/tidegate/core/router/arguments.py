@@ -46,11 +46,14 @@ _OTHER_AFTER = re.compile(
     re.IGNORECASE,
 )
 _ASKED = re.compile(
-    r"(?:#|\b(?:where(?: is|['’]?s)|track|tracking|trace|check|locate|find|look ?up|status|about"
+    r"(?:#|\b(?:where(?: \w+){0,2}(?: is|['’]?s)|track|tracking|trace|check|locate|find"
+    r"|look ?up|status|about"
+    r"|(?:progress|whereabouts|location|state) of|or is"
     r"|(?:status|update|updates|news|info|word|check|tracking|latest|details) (?:of|on|for)"
     r"|happened to|(?:happening|on|up) with|(?:what(?: is| was|['’]?s)|items are) in|if|whether"
     r"|wo (?:ist|bleibt)|o[uù] (?:en )?est|d[oó]nde est[aá])"
-    r"|(?:^|[.?!,\n])\s*(?:is|has|did|was|and|same for))[\s:]*$",
+    r"|(?:^|[.?!,\n])\s*(?:is|has|did|was|and|same for)|\((?=no|ref))"
+    r"(?: ?(?:no|nr|number|ref)\.?)?[\s:]*$",
     re.IGNORECASE,
 )
 _LISTED = re.compile(r"[\s,#]*(?:and|or|&|/|und|oder|y|o|et|ou)?[\s#]*", re.IGNORECASE)
