@@ -255,6 +255,8 @@ class Driver:
 
 
 def _readers(topic: str) -> list[str]:
+    if topic == "policies":  # Workers look it up. It is no stage's input.
+        return []
     return [reader for reader in topology().readers(topic) if reader in _STAGES]
 
 

@@ -38,6 +38,14 @@ class TaskRefusedError(TidegateError):
     """This worker would corrupt the task's state. It stops."""
 
 
+class PolicyBehindError(TaskRefusedError):
+    """The task has run under policy `version`. The worker leaves it to others until it has that."""
+
+    def __init__(self, message: str, version: int) -> None:
+        super().__init__(message)
+        self.version = version
+
+
 class Stored(BaseModel):
     """A value in a task's state. Each read gives a fresh copy, so changing one is pure."""
 
@@ -51,6 +59,12 @@ class Versioned(Stored):
 
 
 S = TypeVar("S", bound=Stored)
+
+
+def read_stored(key: str, value: bytes, kind: type[S]) -> S:
+    if not value.startswith(_TODAYS_FORMAT) and issubclass(kind, Versioned):
+        value = migrated(key, value)
+    return kind.model_validate_json(value, extra="ignore")
 
 
 class Task(NamedTuple):
@@ -128,11 +142,8 @@ class Step:
         self.changes[key] = Change(value, due, real_time)
 
     def get(self, key: str, kind: type[S]) -> S | None:
-        if (value := self.read(key)) is None:
-            return None
-        if not value.startswith(_TODAYS_FORMAT) and issubclass(kind, Versioned):
-            value = migrated(key, value)
-        return kind.model_validate_json(value, extra="ignore")
+        value = self.read(key)
+        return None if value is None else read_stored(key, value, kind)
 
     def put(
         self, key: str, value: Stored, due: datetime | None = None, *, real_time: bool = False
@@ -182,12 +193,16 @@ class Stage(Protocol):
 
 
 class TaskTerms(Stored):
-    """What a task's state was built under. `limits` gives the shape of each running limit."""
+    """What a task's state was built under. `limits` gives the shape of each running limit.
+
+    The first release kept no `rules_digest`, so the first worker after it is believed.
+    """
 
     format: int = STATE_FORMAT
     partitions: int
     policy_version: int = 0
     policy_hash: str | None = None
+    rules_digest: str | None = None
     limits: dict[str, str] = {}
 
 
@@ -195,9 +210,21 @@ def agree(step: Step, ours: TaskTerms) -> TaskTerms | None:
     """Record this worker's terms and return the earlier ones, or refuse the task."""
     theirs = step.get(_TASK, TaskTerms)
     if theirs is not None:
-        if problem := _disagreement(ours, theirs):
-            stage, number, _ = step.state.task
-            raise TaskRefusedError(f"Refusing task {number} of the {stage}: {problem}")
+        stage, number, _ = step.state.task
+        refusing = f"Refusing task {number} of the {stage}"
+        if problem := _unfit_state(ours, theirs):
+            raise TaskRefusedError(f"{refusing}: {problem}")
+        if theirs.policy_version > ours.policy_version:
+            raise PolicyBehindError(
+                f"{refusing}: it has run under policy version {theirs.policy_version}, and this "
+                f"worker holds {ours.policy_version}.",
+                theirs.policy_version,
+            )
+        same_rules = theirs.rules_digest in (None, ours.rules_digest)
+        if theirs.policy_version == ours.policy_version and not same_rules:
+            raise TaskRefusedError(f"{refusing}: {other_rules(ours.policy_version)}")
+        if problem := changed_limit(theirs.limits, ours.limits):
+            raise TaskRefusedError(f"{refusing}: {problem}")
         # A dropped limit's totals linger for its window, so its name stays taken.
         ours.limits = theirs.limits | ours.limits
     if ours != theirs:
@@ -205,7 +232,7 @@ def agree(step: Step, ours: TaskTerms) -> TaskTerms | None:
     return theirs
 
 
-def _disagreement(ours: TaskTerms, theirs: TaskTerms) -> str | None:
+def _unfit_state(ours: TaskTerms, theirs: TaskTerms) -> str | None:
     if theirs.format > ours.format:
         return f"its state has format {theirs.format}, from a later release. Upgrade this worker."
     if theirs.partitions != ours.partitions:
@@ -213,15 +240,22 @@ def _disagreement(ours: TaskTerms, theirs: TaskTerms) -> str | None:
             f"its state was keyed for {theirs.partitions} partitions, and the topics now have "
             f"{ours.partitions}. To change the count, start again under a new topic prefix."
         )
-    if theirs.policy_version > ours.policy_version:
-        return (
-            f"it has run under policy version {theirs.policy_version}, and this worker holds "
-            f"{ours.policy_version}. To roll back, publish the old rules under a higher version."
-        )
-    for name, shape in ours.limits.items():
-        if theirs.limits.get(name, shape) != shape:
+    return None
+
+
+def other_rules(version: int) -> str:
+    return (
+        f"policy version {version} already stands for other rules. Raise policy.version, or put "
+        "those rules back."
+    )
+
+
+def changed_limit(kept: Mapping[str, str], ours: Mapping[str, str]) -> str | None:
+    """Why totals that were kept in these shapes would be wrong in ours, if they would."""
+    for name, shape in ours.items():
+        if kept.get(name, shape) != shape:
             return (
-                f"the limit {name} was kept as '{theirs.limits[name]}', and this worker has "
+                f"the limit {name} was kept as '{kept[name]}', and this desk has "
                 f"'{shape}'. Give the changed limit a new name; it then starts from zero."
             )
     return None

@@ -8,6 +8,7 @@ starts its jobs. The rules that hold throughout:
   transaction, and the tasks are restored from what Kafka then holds.
 - The group is polled only between transactions.
 - Nothing is committed, and no job starts, unless the worker's clock agrees with Kafka's.
+- A new policy comes in between two batches, and each task adopts it before its next event.
 """
 
 import logging
@@ -20,7 +21,7 @@ from contextlib import ExitStack
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from tidegate._support.backoff import backoff_seconds
-from tidegate.core.stage import Stage, UnavailableError
+from tidegate.core.stage import PolicyBehindError, Stage, UnavailableError
 from tidegate.core.timers import UPSTREAM
 from tidegate.events.codec import Codec
 from tidegate.kafka.cluster import ClusterError
@@ -34,6 +35,7 @@ from tidegate.runtime.jobs import Jobs, Runner
 from tidegate.runtime.membership import Assignment
 from tidegate.runtime.observer import NoObserver, Observer, Phase
 from tidegate.runtime.records import Records
+from tidegate.runtime.rollout import Rollout
 from tidegate.runtime.tasks import HeldTask
 from tidegate.runtime.worker import Worker
 from tidegate.settings import Settings
@@ -59,6 +61,7 @@ class CommitLoop:
     """`draining_stage` takes the last reports in place of `stage`, and should start no jobs.
 
     `rest` gives the pause after a commit, from the seconds spent on its steps and on committing.
+    `rollout` has the stage's later policies, if it judges by one.
     """
 
     commit_type = Commit
@@ -76,14 +79,16 @@ class CommitLoop:
         on_ready: Callable[[], None] | None = None,
         skip_lost_input: bool = False,
         rest: Callable[[float, float], float] | None = None,
+        rollout: Rollout | None = None,
     ) -> None:
         self.settings = settings
         self.stage = stage
         self.tasks: dict[int, HeldTask] = {}
         self.restored_for: Assignment | None = None
+        self.rollout = rollout
         self._codec = codec
         self._runner = runner
-        self._draining_stage = draining_stage or stage
+        self._draining_stage = draining_stage
         self._observer = observer or NoObserver()
         self._on_ready = on_ready
         self._skip_lost_input = skip_lost_input
@@ -109,6 +114,8 @@ class CommitLoop:
             self.worker = worker = Worker(self.settings, self.stage.name, exits)
             self.jobs = Jobs(self._runner)
             exits.callback(self.jobs.close)
+            if self.rollout:
+                exits.enter_context(self.rollout.watch.running())
             partitions = worker.layout.partitions
             self._records = Records(self.stage.name, worker.topics, self._codec, partitions)
             while self._has_work():
@@ -120,7 +127,12 @@ class CommitLoop:
         try:
             self._turn()
         except UntrustedClockError as error:
-            self._stand_down(error)
+            self._stand_down("wrong_clock" if error.is_wrong else "joining")
+        except PolicyBehindError as error:
+            if self.rollout is None:
+                raise
+            self.rollout.wait_for(error.version)
+            self._stand_down("behind")
         except Exception as error:
             if not is_damage(error):
                 raise
@@ -128,6 +140,12 @@ class CommitLoop:
 
     def _turn(self) -> None:
         worker = self.worker
+        if self.rollout:
+            if newer := self.rollout.newer_stage():
+                self.stage, self._unadopted = newer, list(self.tasks.values())
+            if self.rollout.is_behind():
+                self._stand_down("behind")
+                return
         if not worker.transactions.is_open and not worker.transactions.open():
             self.poll(_FIRST_BACKOFF)
             return
@@ -191,7 +209,7 @@ class CommitLoop:
 
     def gather(self) -> Batch:
         """Reports and timers come first, so that no backlog of input can starve them."""
-        stage = self._draining_stage if self._stop_by else self.stage
+        stage = (self._draining_stage or self.stage) if self._stop_by else self.stage
         batch = Batch(stage, self._records.encode, self.worker.clock.now)
         filler = self.filler_type(batch, self.worker, self.tasks, self.jobs)
         try:
@@ -254,13 +272,13 @@ class CommitLoop:
         if self.worker.store:
             self.worker.store.discard()
 
-    def _stand_down(self, error: UntrustedClockError) -> None:
-        """Drop what is uncommitted. A worker whose clock is known to be wrong leaves the group."""
+    def _stand_down(self, phase: Phase) -> None:
+        """Drop what is uncommitted. A worker that is known to be unfit leaves the group."""
         self.tasks, self.restored_for = {}, None
         self.worker.membership.hold()
-        if error.is_wrong:
+        if phase != "joining":
             self.worker.membership.leave()
-        self._enter("wrong_clock" if error.is_wrong else "joining")
+        self._enter(phase)
         self.poll(_IDLE_POLL / 4)
 
     def _carry_on(self) -> None:

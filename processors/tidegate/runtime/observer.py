@@ -9,8 +9,11 @@ from tidegate.events.base import Event
 __all__ = ["NoObserver", "Observer", "Phase", "Scannable", "Taken"]
 
 # `waiting`: the Schema Registry or the JWKS is down. `wrong_clock`: the worker is out of its group
-# until its clock agrees with Kafka's.
-Phase = Literal["joining", "restoring", "running", "waiting", "wrong_clock", "draining", "stopped"]
+# until its clock agrees with Kafka's. `behind`: it is out of its group until its policy is as new
+# as the one in force.
+Phase = Literal[
+    "joining", "restoring", "running", "waiting", "wrong_clock", "behind", "draining", "stopped"
+]
 
 
 class Taken(NamedTuple):

@@ -4,7 +4,7 @@ Workers and lag come from the stages' groups. Policy versions, pauses and waits 
 changelogs, which hold them even while no worker runs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import datetime
 from typing import get_args
@@ -23,7 +23,7 @@ from tidegate.runtime.changelog import BODY
 from tidegate.settings import Settings
 from tidegate.settings.notify import NOTIFY
 
-__all__ = ["Status", "read_status"]
+__all__ = ["Status", "read_state", "read_status"]
 
 _TERMS, _PAUSED, _WAITING = b"task", b"paused:", b"waiting:"
 
@@ -63,7 +63,7 @@ def read_status(settings: Settings) -> Status:
     cluster = Cluster(settings)
     stages = [s for s in STAGES if settings.has_models or s in AUTHORITY_STAGES]
     stages += [NOTIFY] if settings.notify else []
-    states = {stage: _read_state(cluster, stage) for stage in ("router", "gateway")}
+    states = {stage: read_state(cluster, stage, _is_shown) for stage in ("router", "gateway")}
     paused = {key for _, key in states["router"] if key.startswith(_PAUSED)}
     return Status(
         stages=[
@@ -118,7 +118,12 @@ def _lag(cluster: Cluster, stage: str) -> int:
     return lag
 
 
-def _read_state(cluster: Cluster, stage: str) -> _State:
+def _is_shown(key: bytes, _: bytes) -> bool:
+    return key == _TERMS or key.startswith((_PAUSED, _WAITING))
+
+
+def read_state(cluster: Cluster, stage: str, wanted: Callable[[bytes, bytes], bool]) -> _State:
+    """The stage's keys whose latest value is `wanted`."""
     topic = cluster.topics.changelog(stage) or ""
     name = cluster.topics.name(topic)
     starts = {number: OFFSET_BEGINNING for _, number in _partitions(cluster, [topic])}
@@ -134,10 +139,8 @@ def _read_state(cluster: Cluster, stage: str) -> _State:
                 raise cluster.explain(KafkaError(KafkaError._TIMED_OUT), f"read {name}")
             for task, messages in batch.records.items():
                 for message in messages:
-                    key = message.key() or b""
-                    if key != _TERMS and not key.startswith((_PAUSED, _WAITING)):
-                        continue
-                    if (value := message.value()) is None:
+                    key, value = message.key() or b"", message.value()
+                    if value is None or not wanted(key, value[BODY]):
                         state.pop((task, key), None)
                     else:
                         state[task, key] = value[BODY]

@@ -79,6 +79,7 @@ class Monitor:
     ) -> None:
         self.begin_trace: Callable[[Received], str] | None = traces.begin if traces else None
         self.read_lag: Callable[[], Lag] = lambda: self._lag
+        self.policy_is_refused: Callable[[], bool] = lambda: False
         self._pulse = pulse
         self._prefix = settings.topic_prefix
         self._recorders: list[Callable[[Sequence[Taken]], None]] = []
@@ -112,7 +113,7 @@ class Monitor:
 
     def changed(self, phase: str, tasks: Sequence[int]) -> None:
         self._phase = phase
-        if phase in ("joining", "restoring", "wrong_clock", "stopped"):
+        if phase in ("joining", "restoring", "wrong_clock", "behind", "stopped"):
             # Another worker may be reporting these tasks by now.
             self.sampled((), {})
         if self._pulse:
@@ -165,12 +166,17 @@ class Monitor:
             make.gauge("tidegate.model.queued", "{question}", "Not yet begun.", self._not_begun)
             return
         self._recorders.append(StepMetrics(make, labels).committed)
+        if stage in ("router", "gateway"):
+            make.gauge("tidegate.policy.refused", "{edit}", "An edit not taken.", self._refused)
         if stage in ("router", "dispatcher"):
             from tidegate.telemetry.queued import QueuedGauges
             from tidegate.telemetry.waiting import WaitingGauges
 
             self._waiting = WaitingGauges(make) if stage == "router" else QueuedGauges(make, labels)
             self._recorders.append(self._waiting.committed)
+
+    def _refused(self) -> dict["Key", float]:
+        return {(): int(self.policy_is_refused())}
 
     def _lags(self) -> dict["Key", float]:
         lag: dict[tuple[str, int], int] = {}

@@ -1,10 +1,21 @@
 """Everything that verdicts depend on, as one document that is kept by its hash."""
 
+import hashlib
+import json
+import re
 from typing import Literal, Self
 
 from tidegate.core.desk import Desk
 from tidegate.core.desk.base import Section, ValueType
 from tidegate.core.desk.tools import Signature
+
+# A string, a comment, a word or a sign of Cedar.
+_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|//[^\r\n]*|\w+|\S')
+
+
+def tokens(cedar: str) -> list[str]:
+    """The text less its comments and layout."""
+    return [token for token in _TOKEN.findall(cedar) if not token.startswith("//")]
 
 
 class Bundle(Section):
@@ -35,3 +46,15 @@ class Bundle(Section):
             attributes=dict(sorted(desk.policy.attributes.items())),
             model_roles=sorted(desk.policy.model_roles),
         )
+
+    def rules_digest(self) -> str:
+        """Equal for two bundles that say the same, whichever release made them.
+
+        Kafka holds these digests, so the recipe must not change. A field at its default is left
+        out, which lets a release add one.
+        """
+        content = self.model_dump(
+            mode="json", exclude={"format", "version", "files"}, exclude_defaults=True
+        )
+        files = {name: found for name, text in self.files.items() if (found := tokens(text))}
+        return hashlib.sha256(json.dumps([content, files], sort_keys=True).encode()).hexdigest()

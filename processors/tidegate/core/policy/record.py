@@ -13,6 +13,7 @@ def adopt_policy(step: Step, policy: Policy) -> Step:
         partitions=step.state.task.partitions,
         policy_version=policy.version,
         policy_hash=policy.hash,
+        rules_digest=policy.bundle.rules_digest(),
         limits=limits.shapes(policy.bundle.tools),
     )
     earlier = agree(step, ours)
