@@ -43,11 +43,17 @@ groups:
         annotations:
           summary: "No worker of the {{ $labels.tidegate_stage }} stage reports."
       - alert: TidegateWorkerNotRunning
-        expr: count by (tidegate_stage, phase) (tidegate_stage_silence_seconds{phase=~"joining|waiting|wrong_clock"})
+        expr: count by (tidegate_stage, phase) (tidegate_stage_silence_seconds{phase=~"joining|waiting|wrong_clock|behind"})
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "A worker of the {{ $labels.tidegate_stage }} stage has been in the phase {{ $labels.phase }} for 5 minutes."
+      - alert: TidegatePolicyRefused
+        expr: max by (tidegate_stage) (tidegate_policy_refused) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A worker of the {{ $labels.tidegate_stage }} stage refuses an edit of the policy, and keeps the old one. Its log says why."
       - alert: TidegateStageBehind
         expr: |
           sum by (tidegate_stage) (max by (tidegate_stage, topic, partition) (tidegate_lag)) > 100

@@ -282,7 +282,8 @@ def test_not_found_proves_nothing_once_the_target_may_have_forgotten_the_key(wor
 def test_a_promise_made_after_the_send_does_not_cover_it(world):
     world.request(operation=cancel_shipment())
     world.end_job("unknown")
-    world.deploy(*desk_with(tools={"cancel_shipment": {"promise": "honours_keys"}}))
+    tools = {"cancel_shipment": {"promise": "honours_keys"}}
+    world.deploy(*desk_with(tools=tools, policy={"version": 2}))
     assert (world.next_job(), world.result().status) == (None, "unknown")
 
 

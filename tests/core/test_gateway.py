@@ -154,7 +154,7 @@ def test_policy_is_checked_again_at_release(held):
 def test_an_approver_whom_only_the_gateway_refuses_leaves_the_approval_open(held):
     rule = """@id("no-sup-1") forbid (principal, action == Action::"command:approve", resource)
         when { principal.id == "sup-1" };"""
-    held.install(Gateway(*desk_with(rule)))
+    held.install(Gateway(*desk_with(rule, policy={"version": 2})))
     assert held.decide("approve", SUPERVISOR).reason.code == "not_permitted"
     assert held.decide("approve", OTHER_SUPERVISOR).accepted
 

@@ -10,7 +10,7 @@ from tidegate.core.router.states import RequestRecord
 from tidegate.core.stage import PolicyBehindError, TaskRefusedError
 from tidegate.runtime.stranded import why_stranded
 
-SAYS = '@id("m") @message("see {}") forbid (principal, action, resource) when {{ principal.id == "x" }};'
+SAYS = '@id("m") forbid (principal, action, resource) when {{ principal.id == "{}" }};'
 
 
 def test_a_task_refuses_other_rules_under_its_version():
@@ -42,7 +42,7 @@ def test_the_digests_recipe_never_changes():
         attributes={"orders": "strings"},
         model_roles=["agent"],
     )
-    assert bundle.rules_digest()[:16] == "PIN"
+    assert bundle.rules_digest()[:16] == "ac6068733b1d200e"
 
 
 def stranded(world, policy):

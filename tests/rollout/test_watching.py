@@ -117,7 +117,11 @@ def in_refund(**fields):
 
 
 def add_tool(folder):
-    edit(folder, 4, tools={"ping": {"description": "d", "arguments": {}, "adapter": {"kind": "event"}}})
+    edit(
+        folder,
+        4,
+        tools={"ping": {"description": "d", "arguments": {}, "adapter": {"kind": "event"}}},
+    )
 
 
 @pytest.mark.parametrize(
@@ -132,7 +136,10 @@ def add_tool(folder):
         (lambda f: (edit(f, 3), write(f, "mine.cedar", "//")), "3 already stands for other rules"),
         (lambda f: edit(f, 2), "To roll back"),
         (in_refund(limits={"refunded_24h": {"sum": None}}), "Give the changed limit a new name"),
-        (in_refund(promise="none"), "restart, because tools.refund_order.promise has changed"),
+        (
+            in_refund(promise="can_be_asked"),
+            "restart, because tools.refund_order.promise has changed",
+        ),
         (in_refund(adapter={"url": "http://127.0.0.1:1/"}), "tools.refund_order.adapter has"),
         (in_refund(arguments={"properties": {"why": {"type": "string"}}}), "has other arguments"),
         (lambda f: edit(f, 4, tools={"get_order": {"partition_by": "tenant"}}), "partition_by has"),

@@ -52,7 +52,8 @@ def roll_out(pipeline, per_second):
     publish_stricter(pipeline)
     began, before = time.monotonic(), len(sent)
     while adoptions() < 2 * pipeline.topics.partitions:
-        assert (passed := time.monotonic() - began) < PATIENCE, "The policy was not taken up."
+        passed = time.monotonic() - began
+        assert passed < PATIENCE, "The policy was not taken up."
         if (due := before + int(passed * per_second) - len(sent)) > 0:
             send(due)
         pipeline.read(0.02)

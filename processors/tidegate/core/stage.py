@@ -220,11 +220,11 @@ def agree(step: Step, ours: TaskTerms) -> TaskTerms | None:
                 f"worker holds {ours.policy_version}.",
                 theirs.policy_version,
             )
+        if problem := changed_limit(theirs.limits, ours.limits):
+            raise TaskRefusedError(f"{refusing}: {problem}")
         same_rules = theirs.rules_digest in (None, ours.rules_digest)
         if theirs.policy_version == ours.policy_version and not same_rules:
             raise TaskRefusedError(f"{refusing}: {other_rules(ours.policy_version)}")
-        if problem := changed_limit(theirs.limits, ours.limits):
-            raise TaskRefusedError(f"{refusing}: {problem}")
         # A dropped limit's totals linger for its window, so its name stays taken.
         ours.limits = theirs.limits | ours.limits
     if ours != theirs:
