@@ -117,7 +117,7 @@ class Register:
         errors: list[KafkaError | None] = []
         producer = Producer(self._cluster.connection.confluent() | {"message.timeout.ms": 30_000})
         producer.produce(
-            self._name, value, key, 0, lambda error, _: errors.append(error), headers=headers
+            self._name, value, key, 0, lambda error, _: errors.append(error), headers={**headers}
         )
         producer.flush()
         if error := errors[0]:
