@@ -319,6 +319,7 @@ components:
               - cancel
               - pause
               - resume
+              - erase
               - unrecognized
               default: unrecognized
           - name: principal
@@ -944,7 +945,7 @@ components:
           namespace: tidegate
     CommandResult:
       name: CommandResult
-      summary: The answer to a command.
+      summary: The answer to a command. Version 1 of the events has `unrecognized` for `erase`.
       headers:
         type: object
         properties:
@@ -956,7 +957,7 @@ components:
         schema:
           type: record
           name: CommandResult
-          doc: The answer to a command.
+          doc: The answer to a command. Version 1 of the events has `unrecognized` for `erase`.
           fields:
           - name: command_id
             type: string
@@ -972,6 +973,7 @@ components:
               - cancel
               - pause
               - resume
+              - erase
               - unrecognized
               default: unrecognized
           - name: principal_id

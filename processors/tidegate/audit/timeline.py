@@ -114,6 +114,8 @@ def _words(entry: AnyEntry) -> str:
         case audit.CommandEntry():
             sender = _person(entry.sender) if entry.sender else "an unidentified sender"
             command = f"{entry.type} {entry.tool}" if entry.tool else entry.type
+            if entry.type == "erase" and entry.principal_id:
+                command = f"erase {entry.principal_id}"
             answer = "accepted" if entry.accepted else "refused"
             return f"Command {command} from {sender} {answer}{why}"
         case audit.DraftEntry():

@@ -10,7 +10,9 @@ from tidegate.events.requests import Call, Operation, Turn
 
 Kind = Literal["tool_call", "review", "unknown_outcome"]
 ApprovalState = Literal["pending", "approved", "rejected", "resolved", "expired", "cancelled"]
-CommandType = Literal["approve", "reject", "review", "resolve", "cancel", "pause", "resume"]
+CommandType = Literal[
+    "approve", "reject", "review", "resolve", "cancel", "pause", "resume", "erase"
+]
 
 # The reason code of a review that checks an automatic route, after its request was answered.
 SPOT_CHECK = "spot_check"
@@ -30,6 +32,7 @@ _FIELDS: dict[CommandType, tuple[set[str], set[str]]] = {
     "cancel": ({"request_id"}, {"requester_id"}),
     "pause": ({"tool"}, set()),
     "resume": ({"tool"}, set()),
+    "erase": ({"requester_id"}, set()),
 }
 _TYPED_FIELDS = {name for needed, optional in _FIELDS.values() for name in needed | optional}
 
@@ -135,10 +138,10 @@ class Command(Input):
 
 
 class CommandResult(Event):
-    """The answer to a command."""
+    """The answer to a command. Version 1 of the events has `unrecognized` for `erase`."""
 
     command_id: str
-    type: CommandType
+    type: Literal[CommandType, "unrecognized"]
     principal_id: str | None = None
     tenant: str | None = None
     approval_id: str | None = None

@@ -178,6 +178,13 @@ class Outcome(Event):
     absent: bool = False
     trace: str
 
+    def for_keeping(self) -> "Outcome":
+        """Less the target's output and words. Only the router keeps those, and it can erase."""
+        reason = self.reason
+        if reason and reason.code in ("tool_failed", "tool_unavailable"):
+            reason = Reason(code=reason.code, message="The call had no effect when it was made.")
+        return self.model_copy(update={"output": None, "reason": reason})
+
 
 class Recall(Event):
     """Stop an effect that has not been dispatched. It can overtake the effect."""

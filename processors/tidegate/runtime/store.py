@@ -9,11 +9,13 @@ the task's number, then:
     v KEY           a value, as the changelog has it
 """
 
+import heapq
 import logging
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -157,6 +159,18 @@ class TaskState:
         if key not in self._read:
             self._read[key] = None if self._db is None else self._db.get(self._values + key)
         return self._read[key]
+
+    def keys(self, prefix: str, after: str, most: int) -> list[str]:
+        """Keys that this transaction has written count, and those that it has deleted do not."""
+        start, last = prefix.encode(), after.encode()
+        found = between(
+            self._db, self._values + max(start, last), self._values + start + _AFTER_ALL
+        )
+        stored = (key.removeprefix(self._values) for key, _ in found)
+        kept = (key for key in stored if key not in self._written)
+        fresh = sorted(k for k, value in self._written.items() if value and k.startswith(start))
+        later = (key.decode() for key in heapq.merge(kept, fresh) if key > last)
+        return list(islice(later, most))
 
     def scan(self, prefix: str) -> Iterator[tuple[str, bytes]]:
         """The committed keys that start with `prefix`, in order, with their values."""

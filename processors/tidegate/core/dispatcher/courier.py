@@ -142,7 +142,7 @@ class Courier:
         outcome = tell_outcome(step, delivery, status, reason, output=output, by_person=by_person)
         step.put(
             record_key(outcome.dedup_key),
-            EffectRecord(tool=self._lane.tool, outcome=outcome.model_copy(update={"output": None})),
+            EffectRecord(tool=self._lane.tool, outcome=outcome.for_keeping()),
             step.now + self._desk.timing.dedup_window,
         )
 

@@ -159,6 +159,9 @@ def _bytes_hash(received: Received) -> str:
 def _command_key(command: Command, sender: Identity | None) -> str | None:
     if command.type in ("pause", "resume"):
         return command.tool and keys.digest("tool", command.tool)
+    if command.type == "erase":
+        whose = command.requester_id
+        return keys.requester_key(sender.tenant, whose) if sender and whose else None
     if command.type != "cancel":
         request_key = keys.request_key_of(command.approval_id or "")
     elif sender and command.request_id:

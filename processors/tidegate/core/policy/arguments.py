@@ -31,16 +31,16 @@ class Arguments:
 
     def __init__(self, tool: Signature, bundle_format: int) -> None:
         root = tool.arguments
-        plain = {name: _plain(schema) for name, schema in root["properties"].items()}
-        fields = {name: shape for name, shape in plain.items() if shape}
+        declared = root["properties"].items() if bundle_format == 1 else ()
+        fields = {name: shape for name, schema in declared if (shape := _plain(schema))}
+        # Format 1 shows these to rules and to audit, whether or not a verdict depends on them.
         self._plain = set(fields)
         required, unreadable = set(root["required"]), {}
         for name, schema in root["properties"].items() if bundle_format > 1 else ():
             try:
                 fields[name], nullable = _read(schema, root, ())
             except _UnreadableError as error:
-                if name not in self._plain:
-                    unreadable[name] = str(error)
+                unreadable[name] = str(error)
             else:
                 required -= {name} if nullable else set()
         as_facts = {name: _as_fact(name, root) for name in unreadable}
@@ -49,8 +49,8 @@ class Arguments:
     def recorded(self, needed: set[str]) -> set[str]:
         """The arguments that audit holds in clear, given those that verdicts depend on.
 
-        A pattern or a format can still let personal text through. Behind a reference or in a
-        union, such a string stays a digest for as long as nothing reads it.
+        A pattern or a format still lets personal text through, such as an e-mail address. So such a
+        string stays a digest for as long as nothing reads it.
         """
         return {
             name
@@ -135,6 +135,11 @@ def _option(option: Schema, root: Schema, within: tuple[int, ...]) -> Shape:
             checked = _FORMATS if draft(root) > 7 else _DRAFT_4_FORMATS
             if "pattern" in option or option.get("format") in checked:
                 return STRING
+            if "format" in option:
+                raise _UnreadableError(
+                    f"has the format '{option['format']}', which lets any text pass, and rules "
+                    "cannot read free text: give it a pattern or an enum"
+                )
             raise _UnreadableError(
                 "is a string, and rules cannot read free text: give it a pattern or an enum"
             )

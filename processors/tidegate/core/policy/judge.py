@@ -24,8 +24,8 @@ from tidegate.events.base import Identity, Origin, Reason, Ruling
 from tidegate.events.calls import Consent, Hold, Vote
 
 _DESK = {"type": "Desk", "id": "desk"}
-# What waits for a person is not for an agent to decide, whatever other roles it holds.
-FOR_PEOPLE = ("approve", "review", "resolve")
+# An agent neither decides what waits for a person nor erases, whatever other roles it holds.
+FOR_PEOPLE = ("approve", "review", "resolve", "erase")
 
 
 class Judgement(NamedTuple):

@@ -13,7 +13,7 @@ from tidegate.events.base import Origin
 
 # `view` is asked by the console, about what a person may see.
 COMMAND_ACTIONS = (*get_args(CommandType), "view")
-_ABOUT_NO_TOOL = ("cancel", "review")
+_ABOUT_NO_TOOL = ("cancel", "review", "erase")
 
 _STRINGS = Shape("Set", element=STRING)
 SHAPES: dict[ValueType, Shape] = {

@@ -8,8 +8,9 @@ from datetime import datetime
 from tidegate.core.desk import Desk
 from tidegate.core.policy import Policy
 from tidegate.core.policy.record import adopt_policy
-from tidegate.core.router import admission, commands, machine, spending, spot_checks
+from tidegate.core.router import admission, commands, erasing, machine, spending, spot_checks
 from tidegate.core.router.case import Case, Requests
+from tidegate.core.router.states import ERASURE
 from tidegate.core.stage import Received, State, Step, Timer
 from tidegate.events.admitted import AdmittedCommand, AdmittedRequest
 from tidegate.events.approvals import SPOT_CHECK
@@ -50,6 +51,8 @@ class Router:
                 _on_timer(requests, key.removeprefix("request:"))
             case Timer(key) if key.startswith(f"{SPOT_CHECK}:"):
                 spot_checks.expire(requests, key.partition(":")[2])
+            case Timer(key) if key.startswith(ERASURE):
+                erasing.go_on(requests, key.removeprefix(ERASURE))
             case Timer(key):
                 step.delete(key)
         return step

@@ -104,7 +104,10 @@ def begin(
     case: Case, admitted: AdmittedRequest
 ) -> AwaitingModel | AwaitingReview | ReadingFacts | AtGateway | Final:
     """A new request's first state."""
-    if _takes_kept_cancel(case, admitted.source):
+    # The walk of an erasure may have passed this request's key already.
+    erasure = case.requests.erasure(case.key)
+    case.past.erased = erasure is not None and erasure.phase != "checking"
+    if _takes_kept_cancel(case, admitted.source) or case.past.erased:
         return case.finish("cancelled", CANCELLED)
     operation = admitted.envelope.operation
     refusal = _over_rate(case, admitted.source) or admitted.refusal or _by_rule(case, admitted)

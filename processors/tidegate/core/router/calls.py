@@ -92,7 +92,7 @@ def settle(case: Case, pending: PendingCall, outcome: Outcome) -> None:
     It is committed with the result, on the call's own partition. So a call that is made on seeing
     the result stands behind it, and finds a failed call's share of a limit given back.
     """
-    case.step.send("tool-calls", pending.partition_key, outcome.model_copy(update={"output": None}))
+    case.step.send("tool-calls", pending.partition_key, outcome.for_keeping())
 
 
 def is_pending(case: Case, dedup_key: str) -> bool:

@@ -7,6 +7,8 @@ from tidegate.core.desk import Desk
 from tidegate.core.policy import Policy
 from tidegate.core.router import snapshots
 from tidegate.core.router.states import (
+    ERASURE,
+    Erasure,
     Final,
     OpenRequest,
     OpenState,
@@ -20,6 +22,7 @@ from tidegate.events import keys
 from tidegate.events.approvals import SPOT_CHECK, Approval
 from tidegate.events.audit import ResultEntry, RouteEntry
 from tidegate.events.base import Reason, Route
+from tidegate.events.erasure import erased_result, without_content
 from tidegate.events.requests import Call, FinalStatus, Result, Status
 
 DEADLINE_PASSED = Reason(code="deadline_passed", message="The request's deadline has passed.")
@@ -53,6 +56,25 @@ class Requests(NamedTuple):
         if check := self.step.get(f"{SPOT_CHECK}:{key}", SpotCheck):
             self.step.delete(f"{SPOT_CHECK}:{key}")
             self.step.delete(f"waiting:{check.approval.approval_id}")
+        self._remove_snapshots(record)
+
+    def save_erased(self, key: str, record: RequestRecord) -> None:
+        assert isinstance(record.state, Final)
+        self.save(
+            key,
+            RequestRecord(state=Final(result=erased_result(record.state.result)), past=record.past),
+        )
+        self._remove_snapshots(record)
+
+    def erasure(self, key: str) -> Erasure | None:
+        """The erasure that is under way for the requester of this request, if any."""
+        return self.step.get(ERASURE + keys.router_key(key), Erasure)
+
+    def wake_erasure(self, key: str) -> None:
+        if (erasure := self.erasure(key)) and erasure.phase == "settling":
+            self.step.put(ERASURE + keys.router_key(key), erasure, self.step.now, real_time=True)
+
+    def _remove_snapshots(self, record: RequestRecord) -> None:
         # A closed snapshot holds the customer's text, so it goes when its request does.
         for approval_id in record.past.approvals:
             self.step.send("approvals", approval_id, None)
@@ -80,11 +102,6 @@ def publish(step: Step, result: Result, received_at: datetime) -> None:
     )
 
 
-def without_content(call: Call) -> Call:
-    hidden: dict[str, Any] = {"arguments": {}, "output": None, "reason": None, "amended_from": None}
-    return call.model_copy(update=hidden)
-
-
 class Case:
     """An open request, with all that a handler needs to move it on."""
 
@@ -106,7 +123,11 @@ class Case:
 
     def save(self, state: RequestState) -> None:
         request = None if isinstance(state, Final) else self.request
-        self.requests.save(self.key, RequestRecord(state=state, request=request, past=self.past))
+        record = RequestRecord(state=state, request=request, past=self.past)
+        if self.past.erased and request is None:
+            self.requests.save_erased(self.key, record)
+        else:
+            self.requests.save(self.key, record)
 
     @property
     def is_late(self) -> bool:
@@ -174,6 +195,9 @@ class Case:
             reason = Reason(code=f"{status}_after_effect", message=message)
             status = "cancelled" if status == "cancelled" else "completed"
         result = self._result(status, final=True, reason=reason, reply=reply)
+        if self.past.erased:
+            # A caller who still waits knows the result by its metadata.
+            result = erased_result(result).model_copy(update={"metadata": result.metadata})
         publish(self.step, result, self.request.received_at)
         return Final(result=result)
 

@@ -4,7 +4,7 @@ Each gets one answer, and that answer is what really happened. The time at which
 a command decides whether it was in time, however much later the router reads it.
 """
 
-from tidegate.core.router import cancels, machine, replies, spot_checks
+from tidegate.core.router import cancels, erasing, machine, replies, spot_checks
 from tidegate.core.router.case import Case, Requests
 from tidegate.core.router.states import (
     AuthenticatedCommand,
@@ -44,6 +44,8 @@ def handle(requests: Requests, admitted: AdmittedCommand) -> None:
         _switch(requests, sent)
     elif command.type == "cancel":
         _cancel(requests, sent)
+    elif command.type == "erase":
+        erasing.begin(requests, sent)
     else:
         _decide(requests, sent)
 

@@ -42,34 +42,41 @@ TRANSITIONS: dict[type[OpenState], dict[Trigger, Callable[..., RequestState]]] =
         "answer": answers.on_answer,
         "timeout": answers.on_silence,
         "cancel": cancels.drop_question,
+        "erase": cancels.drop_question,
     },
     AwaitingReview: {
         "review": decisions.review,
         "reject": decisions.reject_review,
         "timeout": decisions.expire_review,
         "cancel": cancels.close_wait,
+        "erase": cancels.close_wait,
     },
     ReadingFacts: {
         "outcome": reading.on_output,
         "verdict": reading.on_refusal,
         "timeout": reading.on_timeout,
         "cancel": cancels.drop_reads,
+        "erase": cancels.drop_reads,
     },
     AtGateway: {
         "verdict": verdicts.on_verdict,
         "outcome": outcomes.on_release_and_outcome,
         "cancel": cancels.recall,
+        "erase": cancels.recall,
     },
     AwaitingApproval: {
         "approve": approving.approve,
         "reject": decisions.reject_call,
         "timeout": decisions.expire_call,
         "cancel": cancels.close_wait,
+        "erase": cancels.close_wait,
     },
     AtDispatcher: {
         "outcome": outcomes.on_outcome,
         "cancel": cancels.recall,
+        "erase": cancels.recall,
     },
+    # It takes no `erase`: whoever resolves the call needs its arguments.
     AwaitingResolution: {
         "resolve": decisions.resolve,
         "outcome": outcomes.on_resolution,
@@ -89,3 +96,5 @@ def fire(case: Case, state: OpenState, trigger: Trigger, *event: Any) -> None:
         if isinstance(following, Final):
             spot_checks.begin(case, following)
         case.save(following)
+        if case.past.erased:
+            case.requests.wake_erasure(case.key)

@@ -16,7 +16,7 @@ from tidegate.core.policy.judge import FACTS_UNAVAILABLE
 from tidegate.core.router import submitting
 from tidegate.core.router.case import Case
 from tidegate.core.router.states import Approving, AtGateway, PendingCall, ReadingFacts
-from tidegate.events.calls import OUTPUT_DROPPED, Outcome, Reading, Verdict
+from tidegate.events.calls import OUTPUT_DROPPED, Outcome, Reading, Recall, Verdict
 
 # Facts that take longer than this to reach the gateway have been through an outage or a backlog,
 # and are read once more. Under a lasting backlog that alone would never end, so later readings
@@ -113,6 +113,9 @@ def on_refusal(case: Case, state: ReadingFacts, verdict: Verdict) -> ReadingFact
 
 
 def drop_outputs(case: Case, state: ReadingFacts) -> None:
+    """Reads that are still out are recalled, or their arguments would wait at a paused tool."""
+    for dedup_key in state.unanswered:
+        case.step.send("controls", state.partition_keys[dedup_key], Recall(dedup_key=dedup_key))
     for dedup_key in state.kept:
         case.step.delete(_output_key(dedup_key))
 
@@ -142,8 +145,9 @@ def _go_on(case: Case, state: ReadingFacts, plan: FactPlan) -> ReadingFacts | At
         if len(wanted) > room:
             state.reads[name] = None
             continue
-        begun = [submitting.submit_read(case, state.call, read.tool, each) for each in wanted]
-        state.reads[name] = begun
+        begun = dict(submitting.submit_read(case, state.call, read.tool, each) for each in wanted)
+        state.reads[name] = list(begun)
+        state.partition_keys |= begun
         state.unanswered |= dict.fromkeys(begun, name)
     if state.unanswered:
         return state

@@ -76,8 +76,23 @@ def answer(
 
 
 def accept(case: Case, sent: AuthenticatedCommand, remark: Reason | None = None) -> None:
-    answer(case.requests, sent.command, sent.sender, accepted=True, reason=remark, about=case.about)
+    _answer_about(case, sent, remark, accepted=True)
 
 
 def refuse(case: Case, sent: AuthenticatedCommand, why: Reason | None) -> None:
-    answer(case.requests, sent.command, sent.sender, accepted=False, reason=why, about=case.about)
+    _answer_about(case, sent, why, accepted=False)
+
+
+def _answer_about(
+    case: Case, sent: AuthenticatedCommand, reason: Reason | None, *, accepted: bool
+) -> None:
+    """An erasure is about many requests, so `erasing.py` gives it one answer for them all."""
+    if sent.command.type != "erase":
+        answer(
+            case.requests,
+            sent.command,
+            sent.sender,
+            accepted=accepted,
+            reason=reason,
+            about=case.about,
+        )

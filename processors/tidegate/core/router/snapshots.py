@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from tidegate.core.router.states import AuthenticatedCommand, Waiting
 from tidegate.events.approvals import Approval, ApprovalState
 from tidegate.events.audit import ApprovalEntry
+from tidegate.events.erasure import erased_approval
 
 if TYPE_CHECKING:
     from tidegate.core.router.case import Case
@@ -55,6 +56,9 @@ def close_review(case: "Case", state: ApprovalState = "resolved") -> None:
 
 def show(case: "Case", approval: Approval) -> None:
     request = case.request
+    if case.past.erased and approval.state != "pending":
+        case.step.send("approvals", approval.approval_id, erased_approval(approval))
+        return
     content: dict[str, Any] = {
         "text": request.text,
         "history": request.history,

@@ -6,6 +6,7 @@ automatic route is wrong. A spot check lives beside its request, and never chang
     `review` with the route that was taken      resolved: the route was right
     `review` with the other, or `reject`        rejected: the route was wrong
     nobody decides in time                      expired
+    its requester is erased                     cancelled
 """
 
 from tidegate.core.router import replies, snapshots
@@ -36,7 +37,7 @@ def is_drawn(case: Case) -> bool:
 def begin(case: Case, final: Final) -> None:
     """Show a drawn request to a person, now that it has ended."""
     request, now, timing = case.request, case.step.now, case.desk.timing
-    if request.spot_check is None or final.result.status != "completed":
+    if request.spot_check is None or final.result.status != "completed" or case.past.erased:
         return
     approval = Approval(
         approval_id=keys.approval_id(case.key, SPOT_CHECK, case.next_serial()),
@@ -87,6 +88,11 @@ def decide(
 def expire(requests: Requests, key: str) -> None:
     if (record := requests.load(key)) and (found := pending(requests, key, record)):
         _close(*found, record, "expired", None)
+
+
+def cancel(requests: Requests, key: str, record: RequestRecord, by: AuthenticatedCommand) -> None:
+    if found := pending(requests, key, record):
+        _close(*found, record, "cancelled", by)
 
 
 def _close(

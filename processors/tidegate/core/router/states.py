@@ -19,6 +19,7 @@ from tidegate.events.requests import Call, Result, Turn, Usage
 
 ModelStage = Literal["decision", "draft"]
 Continuation = Literal["finish", "render_lookup", "continue_draft", "return_to_review"]
+ERASURE = "erasure:"
 
 
 class AuthenticatedCommand(Stored):
@@ -128,8 +129,9 @@ class ReadingFacts(Stored):
     """The reads for the pending call's facts are under way, and their outputs are kept beside it.
 
     `reads` has the dedup keys of each read that has begun, or None if it can have no value.
-    `unanswered` has the name of the read for each key that is still out. With no `began_at`, the
-    reading waits until `due` for the gateway and the router to have one policy again.
+    `unanswered` has the name of the read for each key that is still out, and `partition_keys` where
+    to recall it. With no `began_at`, the reading waits until `due` for the gateway and the router
+    to have one policy again.
     """
 
     name: Literal["reading_facts"] = "reading_facts"
@@ -140,6 +142,7 @@ class ReadingFacts(Stored):
     due: datetime | None = None
     reads: dict[str, list[str] | None] = Field(default_factory=dict)
     unanswered: dict[str, str] = Field(default_factory=dict)
+    partition_keys: dict[str, str] = Field(default_factory=dict)
     kept: list[str] = Field(default_factory=list)
     size: int = 0
 
@@ -239,13 +242,15 @@ class Past(Stored):
     """What outlasts a request's content, so that whatever comes late gets the right treatment.
 
     `approvals` are the ids that the request has used, and `expired` those that ran out of time.
-    `abandoned` are the hashes of questions that the router stopped waiting for.
+    `abandoned` are the hashes of questions that the router stopped waiting for. An `erased` request
+    keeps no content once it has ended.
     """
 
     content_hash: str
     approvals: list[str] = Field(default_factory=list)
     expired: list[str] = Field(default_factory=list)
     abandoned: list[str] = Field(default_factory=list)
+    erased: bool = False
 
 
 class RequestRecord(Versioned):
@@ -256,10 +261,16 @@ class RequestRecord(Versioned):
     past: Past
 
     @property
-    def tenant(self) -> str | None:
+    def requester(self) -> tuple[str | None, str | None]:
+        """Their tenant and id."""
         if isinstance(self.state, Final):
-            return self.state.result.tenant
-        return self.request.requester.tenant if self.request else None
+            return self.state.result.tenant, self.state.result.principal_id
+        assert self.request is not None
+        return self.request.requester.tenant, self.request.requester.id
+
+    @property
+    def tenant(self) -> str | None:
+        return self.requester[0]
 
 
 class SpotCheck(Stored):
@@ -273,6 +284,15 @@ class KeptCancel(Versioned):
     """Kept under `cancel:REQUEST_KEY`. It cancels a request that is appended before `until`."""
 
     until: datetime | None = None
+
+
+class Erasure(Stored):
+    """Kept under `erasure:REQUESTER_KEY` until `sent` is answered. `after` is the last key done."""
+
+    sent: AuthenticatedCommand
+    phase: Literal["checking", "ending", "settling"] = "checking"
+    after: str = ""
+    erased: int = 0
 
 
 class Waiting(Stored):

@@ -52,10 +52,13 @@ def submit(
     return AtGateway(call=pending, approving=approving)
 
 
-def submit_read(case: Case, pending: PendingCall, tool: str, arguments: dict[str, Any]) -> str:
-    """Send a read for the pending call's facts. It returns the read's own, new, dedup key."""
+def submit_read(
+    case: Case, pending: PendingCall, tool: str, arguments: dict[str, Any]
+) -> tuple[str, str]:
+    """Send a read for the pending call's facts. It returns its new dedup key and partition key."""
     request, who, number = case.request, case.request.requester, case.next_serial()
     dedup_key = keys.dedup_key(who.tenant, who.id, request.request_id, tool, arguments, number)
+    partition_key = case.policy.partition_key(tool, pending.proposer or who, arguments)
     _send(
         case,
         pending,
@@ -63,11 +66,11 @@ def submit_read(case: Case, pending: PendingCall, tool: str, arguments: dict[str
         arguments=arguments,
         dedup_key=dedup_key,
         step=number,
-        partition_key=case.policy.partition_key(tool, pending.proposer or who, arguments),
+        partition_key=partition_key,
         submission=number,
         read_for=ReadFor(tool=request.calls[-1].tool, dedup_key=request.calls[-1].dedup_key),
     )
-    return dedup_key
+    return dedup_key, partition_key
 
 
 def _send(case: Case, pending: PendingCall, **fields: Any) -> None:

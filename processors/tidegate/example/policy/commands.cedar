@@ -17,6 +17,10 @@ when { principal.roles.containsAny(["support", "supervisor"]) };
 permit (principal, action in [Action::"command:resolve", Action::"command:cancel"], resource)
 when { principal.roles.contains("supervisor") };
 
+@id("supervisors-erase")
+permit (principal, action == Action::"command:erase", resource)
+when { principal.roles.contains("supervisor") };
+
 @id("own-requests")
 permit (principal, action in [Action::"command:cancel", Action::"command:view"], resource)
 when { context.own };
