@@ -105,7 +105,10 @@ def test_a_paused_tool_holds_its_effects(tidegate, desk):
 
 
 def test_approvals_can_send_every_type_of_command():
-    assert {c.name for c in approvals.app.registered_commands} == {"list", *get_args(CommandType)}
+    assert {c.name for c in approvals.app.registered_commands} == {
+        "list",
+        *get_args(CommandType),
+    } - {"erase"}
 
 
 def test_a_file_is_answered_in_order_and_flags_fill_in_the_principal(tidegate):

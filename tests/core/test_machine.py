@@ -44,5 +44,5 @@ def test_each_wait_takes_the_commands_that_clients_are_told_of():
         "unknown_outcome": states.AwaitingResolution,
     }
     for kind, state in waits.items():
-        taken = set(TRANSITIONS[state]) - {"timeout", "outcome", "cancel"}
+        taken = set(TRANSITIONS[state]) - {"timeout", "outcome", "cancel", "erase"}
         assert taken == set(COMMANDS_TAKEN[kind])

@@ -158,3 +158,13 @@ def test_totals_that_format_1_stored_age_without_waiting_for_the_watermark(store
     state.write({"call:aged": None})
     state.save(MARK)
     assert state.due(at(4), at(4), 10) == ["call:kept", "call:counted"]
+
+
+def test_a_page_of_keys_counts_what_the_transaction_has_changed(store):
+    state = state_of(store)
+    state.write(dict.fromkeys(("o:9", "p:1", "p:3", "p:5", "p:6", "q:1"), Change(b"", None)))
+    state.save(MARK)
+    state.write({"p:2": Change(b"", None), "p:3": None, "p:5": Change(b"new", None)})
+    assert state.keys("p:", "", 3) == ["p:1", "p:2", "p:5"]
+    assert state.keys("p:", "p:5", 3) == ["p:6"]
+    assert state_of(store, 1).keys("p:", "", 3) == []

@@ -10,18 +10,23 @@ from tidegate.cli import sender as who
 from tidegate.cli import terminal
 from tidegate.cli.options import AsJson, Config
 from tidegate.client import Client
-from tidegate.settings import load_settings
+from tidegate.events import CommandResult
+from tidegate.settings import Settings, load_settings
 
 Fields = dict[str, Any]
+Then = Callable[[Settings, CommandResult, bool], None]
 
 
-def register(app: typer.Typer, *builders: Callable[..., Fields]) -> None:
-    """A builder has the name of a type of command, and makes the fields of that type."""
+def register(app: typer.Typer, *builders: Callable[..., Fields], then: Then | None = None) -> None:
+    """A builder has the name of a type of command, and makes the fields of that type.
+
+    `then` prints more about an accepted command, and is told whether to print JSON.
+    """
     for build in builders:
-        app.command(build.__name__, help=build.__doc__)(_subcommand(build))
+        app.command(build.__name__, help=build.__doc__)(_subcommand(build, then))
 
 
-def _subcommand(build: Callable[..., Fields]) -> Callable[..., None]:
+def _subcommand(build: Callable[..., Fields], then: Then | None) -> Callable[..., None]:
     def run(
         *,
         note: who.Note = None,
@@ -53,6 +58,8 @@ def _subcommand(build: Callable[..., Fields]) -> Callable[..., None]:
             terminal.print_answer(answer)
         if not answer.accepted:
             raise typer.Exit(1)
+        if then:
+            then(settings, answer, as_json)
 
     # Typer reads the options from the signature.
     _, *own = inspect.signature(build).parameters.values()

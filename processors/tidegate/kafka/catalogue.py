@@ -34,6 +34,7 @@ class Topic(Section):
     retention: Duration | None = None
     append_time: bool = False
     compact: bool = False
+    compaction_lag: Duration | None = None
     tombstone_retention: timedelta | None = None
 
     @field_validator("tombstone_retention", mode="before")
@@ -63,6 +64,9 @@ class Topic(Section):
             config["retention.ms"] = str(milliseconds(self.retention))
         if self.tombstone_retention:
             config["delete.retention.ms"] = str(milliseconds(self.tombstone_retention))
+        if self.compaction_lag:
+            # Without it, a value that was erased or replaced may stay on a quiet topic for ever.
+            config["max.compaction.lag.ms"] = str(milliseconds(self.compaction_lag))
         if self.append_time:
             config["message.timestamp.type"] = "LogAppendTime"
         if self.changelog_of:

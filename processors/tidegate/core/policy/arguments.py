@@ -31,6 +31,7 @@ class Arguments:
 
     def __init__(self, tool: Signature, bundle_format: int) -> None:
         root = tool.arguments
+        self._key = {tool.partition_by} - {"principal", "tenant"} if bundle_format > 1 else set()
         declared = root["properties"].items() if bundle_format == 1 else ()
         fields = {name: shape for name, schema in declared if (shape := _plain(schema))}
         # Format 1 shows these to rules and to audit, whether or not a verdict depends on them.
@@ -55,7 +56,7 @@ class Arguments:
         return {
             name
             for name, shape in self.shape.fields.items()
-            if name in self._plain or name in needed or not shape.may_hold_text
+            if name in self._plain | self._key | needed or not shape.may_hold_text
         }
 
     def for_rules(self, arguments: dict[str, Any], needed: set[str]) -> dict[str, Any]:

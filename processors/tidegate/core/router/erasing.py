@@ -97,7 +97,8 @@ def _mark(requests: Requests, key: str, record: RequestRecord, sent: Authenticat
     if opened := Case.open(requests, key, record):
         case, state = opened
         case.save(state)
-        machine.fire(case, state, "erase", sent)
+        # An outcome may have become unknown since the check. Nothing is to follow that call.
+        machine.fire(case, state, "erase" if machine.accepts(state, "erase") else "cancel", sent)
     else:
         spot_checks.cancel(requests, key, record, sent)
         requests.save_erased(key, record)

@@ -1,0 +1,49 @@
+"""`tidegate erase`, against real workers."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tidegate.kafka.catalogue import Topic
+from tidegate.kafka.copies import copy_in
+
+AGENT = ("--as", "agent-4", "--role", "support")
+SUPERVISOR = ("--as", "sup-1", "--role", "supervisor")
+REFUND = ("--tool", "refund_order", "--arg", "order_id=1842", "--arg", "amount_cents=25000")
+NOW, DAY_MS = datetime(2030, 1, 1, tzinfo=UTC), 86_400_000
+
+
+def test_it_ends_a_held_refund_and_says_where_copies_remain(tidegate, desk):
+    (held,) = tidegate("send", *REFUND, "--id", "held", *AGENT, "--json").rows
+    assert tidegate("erase", "agent-4", *AGENT).status == 1
+    assert held["approval_id"] in tidegate("approvals", "list").out
+
+    command = ("erase", "agent-4", "--command-id", "e", *SUPERVISOR)
+    answer, left = tidegate(*command, "--json").rows
+    assert answer["reason"]["message"] == "The content of 1 request is erased."
+    assert held["approval_id"] not in tidegate("approvals", "list").out
+    (repeat,) = tidegate("send", *REFUND, "--id", "held", *AGENT, "--json").rows
+    assert "25000" not in str(repeat)
+    assert "cancelled" in str(repeat)
+
+    at, prefix = datetime.fromisoformat(answer["at"]), desk.settings.topic_prefix
+    days = {c["topic"]: (datetime.fromisoformat(c["until"]) - at).days for c in left["copies"]}
+    assert [days[prefix + name] for name in ("requests", "outbox", "approvals")] == [14, 37, 7]
+    assert all(copy["is_read"] for copy in left["copies"])
+    assert f"{at + timedelta(days=7):%Y-%m-%d}, by compaction" in tidegate(*command).out
+
+
+@pytest.mark.parametrize(
+    ("compact", "actual", "days"),
+    [
+        (False, {"retention.ms": str(90 * DAY_MS), "segment.ms": str(DAY_MS)}, 91),
+        (False, None, 9),
+        (False, {"retention.ms": "-1"}, None),
+        (True, {"max.compaction.lag.ms": str(2**63 - 1)}, None),
+    ],
+)
+def test_the_date_follows_the_topics_real_settings(compact, actual, days):
+    topic = Topic(name="t", full_name="t", doc="", retention="2d", compact=compact)
+    copy = copy_in(topic, actual, NOW)
+    assert copy.until == (days and NOW + timedelta(days=days))
+    assert copy.is_read == (actual is not None)
