@@ -31,8 +31,8 @@ def holders(world):
 
 
 def lose_the_call(world):
-    while world.result() is None:
-        world.end_job("unknown")
+    world.end_job("unknown")
+    world.wait(minutes=1)
 
 
 def at_model(world):

@@ -12,6 +12,7 @@ from tests.support.policies import facts_of, forbid, policy_for, tool, verdict
 from tidegate.console import views
 from tidegate.core.desk import Desk
 from tidegate.core.desk.schemas import argument_schema
+from tidegate.core.policy import Policy
 from tidegate.errors import InputError
 
 PAYING = 'action == Action::"pay", resource'
@@ -222,3 +223,27 @@ def test_a_union_that_could_dodge_a_limit_is_refused(schema, settings, cause):
 def test_the_consoles_template_follows_references():
     (shown,) = views.tools(Desk(tools={"pay": tool(with_x({"$ref": "#/$defs/m"}))}))
     assert json.loads(shown["template"]) == {"x": 0}
+
+
+def test_audit_holds_in_clear_only_what_is_used_or_cannot_be_text():
+    word = {"type": "string", "pattern": "^[a-z]+$"}
+    properties = dict.fromkeys(("read", "key", "unused"), word) | {
+        "email": {"type": "string", "format": "email"},
+        "password": {"type": "string", "format": "password"},
+        "size": {"enum": ["small", "large"]},
+        "n": INTEGER,
+    }
+    pay = tool({"properties": properties, "required": list(properties)}, partition_by="key")
+    policy = policy_for(forbid('context.args.read == "no"', PAYING), pay=pay)
+    given = dict.fromkeys(properties, "small") | {"email": "kim@example.com", "n": 1}
+    recorded = facts_of(policy, **given).arguments
+    assert {name for name in given if recorded[name] == given[name]} == {"read", "key", "size", "n"}
+    assert (verdict(policy, **given), verdict(policy, **given | {"read": "no"})) == (
+        None,
+        "forbidden",
+    )
+
+    first = Policy(policy.bundle.model_copy(update={"format": 1}).model_dump_json())
+    assert facts_of(first, **given).arguments == given
+    with pytest.raises(InputError, match="format 'password', which lets any text pass"):
+        policy_for(forbid('context.args.password == "no"', PAYING), pay=pay)

@@ -6,6 +6,7 @@ from tidegate.core.desk import Desk
 from tidegate.core.policy import Policy
 from tidegate.core.policy.cases import Case, mismatch
 from tidegate.core.policy.claims import Claim, probe
+from tidegate.errors import InputError
 from tidegate.proving.claims import prove
 from tidegate.proving.idle import idle_rules
 
@@ -98,16 +99,16 @@ def test_a_call_that_the_gateway_refuses_is_no_counterexample():
     assert proof(policy, "true").level == "cannot tell"
 
 
-def test_a_value_that_escapes_its_type_is_never_proved_absent():
-    """In draft 7 the `type` beside a $ref binds nothing, and rules still expect an integer."""
+def test_a_value_that_escapes_its_type_reaches_no_rule():
+    """In draft 7 the `type` beside a $ref binds nothing, so a proof could not rely on it."""
     arguments = {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "properties": {"n": INTEGER | {"$ref": "#/definitions/any"}},
         "required": ["n"],
         "definitions": {"any": {}},
     }
-    policy = policy_for(forbid("context.args.n * 0 != 0", PAY), pay=tool(arguments))
-    assert proof(policy, "true", "DENY").level in ("failed", "cannot tell")
+    with pytest.raises(InputError, match="no type that rules can tell"):
+        policy_for(forbid("context.args.n * 0 != 0", PAY), pay=tool(arguments))
 
 
 def test_a_solver_out_of_time_cannot_tell():
