@@ -15,7 +15,7 @@ topics:
     retention: 7d
     append_time: true
   commands:
-    doc: Approve, reject, review, resolve, cancel, pause and resume.
+    doc: Approve, reject, review, resolve, cancel, pause, resume and erase.
     event: Command
     writers: [producer, approver, server]
     readers: [intake]
@@ -33,6 +33,7 @@ topics:
     writers: [router]
     readers: [approver, auditor, notify, server]
     compact: true
+    compaction_lag: 7d
     # For users of aiokafka, which cannot read past a transaction marker that compaction has
     # emptied. Confluent Cloud allows no more.
     tombstone_retention: 700d
@@ -129,17 +130,20 @@ topics:
     changelog_of: router
     readers: [status]
     compact: true
+    compaction_lag: 7d
     tombstone_retention: 7d
   state.gateway:
     doc: The gateway's changelog.
     changelog_of: gateway
     readers: [status]
     compact: true
+    compaction_lag: 7d
     tombstone_retention: 7d
   state.dispatcher:
     doc: The dispatcher's changelog.
     changelog_of: dispatcher
     compact: true
+    compaction_lag: 7d
     tombstone_retention: 7d
 
   effects.{tool}:

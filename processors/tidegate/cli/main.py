@@ -20,6 +20,7 @@ COMMANDS = {
     "send": "Publish requests.",
     "watch": "Follow a topic.",
     "approvals": "List what waits for a person, and decide.",
+    "erase": "Erase a person's requests, and say where copies remain.",
     "tools": "Pause or resume a tool.",
     "serve": "Serve the HTTP API and MCP, with each caller's own identity.",
     "console": "Serve the approvers' web console.",
