@@ -21,7 +21,7 @@ channels:
           retention.ms: 604800000
   commands:
     address: tidegate.commands
-    description: Approve, reject, review, resolve, cancel, pause and resume.
+    description: Approve, reject, review, resolve, cancel, pause, resume and erase.
     messages:
       Command:
         $ref: '#/components/messages/Command'
