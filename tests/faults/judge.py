@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from tests.faults.traffic import LIMIT_CENTS
+from tidegate.local.shop.store import find_order
 
 _TOOLS = {"refund": "refund_order", "cancel_shipment": "cancel_shipment"}
 
@@ -34,6 +35,7 @@ def judge(evidence):
         ],
         "effects without an ALLOW": list(_unallowed(evidence, effects)),
         "limits passed": list(_past_the_limit(evidence, effects)),
+        "orders refunded past their totals": list(_past_the_total(evidence.ledger)),
         "requests without one final result or an open item": list(
             unaccounted(evidence.requests, evidence.results, evidence.approvals)
         ),
@@ -80,7 +82,9 @@ def _effects_by_request(evidence):
 
 
 def _allows(evidence):
-    return [verdict for verdict in evidence.verdicts if verdict.ruling == "ALLOW"]
+    """Those of writes. A refund's read of its order is allowed earlier, and in another order."""
+    allows = (verdict for verdict in evidence.verdicts if verdict.ruling == "ALLOW")
+    return [allow for allow in allows if allow.facts.tool in _TOOLS.values()]
 
 
 def _unallowed(evidence, effects):
@@ -110,6 +114,25 @@ def _past_the_limit(evidence, effects):
             paid[order] += row["amount_cents"] or 0
             if paid[order] > LIMIT_CENTS and request_id not in approved:
                 yield f"{request_id} took order {order} to {paid[order]} cents"
+
+
+def _past_the_total(ledger):
+    """The shop pays whatever it is asked to, and no approval lifts this rule."""
+    refunded = Counter()
+    for row in ledger:
+        refunded[row["order_id"]] += row["amount_cents"] or 0
+    for order, cents in refunded.items():
+        if cents > (total := find_order(order)["total_cents"]):
+            yield f"order {order} of {total} cents was refunded {cents}"
+
+
+def stopped_at_the_total(evidence):
+    """The requests that the rule on an order's total denied."""
+    return {
+        result.request_id
+        for result in evidence.results
+        if result.status == "denied" and "what was paid" in result.reason.message
+    }
 
 
 def _contradictions(evidence, effects):

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError
 from tests.faults import faults
 from tests.faults.faults import interfere, kill, stall, wipe
 from tests.faults.fleet import trap, wait_for
-from tests.faults.judge import violations
+from tests.faults.judge import stopped_at_the_total, violations
 from tests.faults.proxy import LIST_OFFSETS
 from tests.faults.trial import Trial, unsettle
 from tests.support.pipeline import PATIENCE, Pipeline
@@ -20,6 +20,7 @@ from tidegate.kafka.cluster import Cluster, ClusterError
 pytestmark = [pytest.mark.broker, pytest.mark.timeout(480)]
 
 UNACCOUNTED = "requests without one final result or an open item"
+OVERPAID = "orders refunded past their totals"
 PLAN = {
     "intake": [interfere("late_copy"), kill("records_sent"), faults.REWIND, stall()],
     "router": [
@@ -56,6 +57,7 @@ def test_no_effect_twice_none_lost_and_no_unknown_hidden(storm):
     assert all(fault.hits for fault in dropped)
     assert len(evidence.ledger) > len(evidence.requests) / 4
     assert trial.audit["checked"]["verdicts"] >= len(evidence.ledger)
+    assert stopped_at_the_total(evidence)
     seen = {result.status for result in evidence.results}
     assert seen >= {"completed", "duplicate", "pending_approval", "unknown", "cancelled", "expired"}
 
@@ -120,6 +122,11 @@ def send_a_finished_request_again(trial):
     trial.traffic.duplicate(envelope)
 
 
+def approve_four_refunds_of_a_third_of_an_order(trial):
+    for _ in range(4):
+        trial.traffic.request("greedy")
+
+
 def deliver_a_commit_request_inside_the_next_transaction(trial):
     owner = trial.pipeline.topics.transactional_prefix("intake")
     mishap = trial.proxy.arm("late_copy", owner)
@@ -139,8 +146,9 @@ def deliver_a_commit_request_inside_the_next_transaction(trial):
         ("fencing", wake_a_dispatcher_whose_call_another_has_made, "duplicate effects"),
         ("dedup", send_a_finished_request_again, "duplicate effects"),
         ("producer replacement", deliver_a_commit_request_inside_the_next_transaction, UNACCOUNTED),
+        ("facts", approve_four_refunds_of_a_third_of_an_order, OVERPAID),
     ],
-    ids=["transactions", "fencing", "dedup", "producer-replacement"],
+    ids=["transactions", "fencing", "dedup", "producer-replacement", "facts"],
 )
 def test_the_check_fails_without_a_safeguard_and_passes_with_it(
     rig, tmp_path, safeguard, script, violation

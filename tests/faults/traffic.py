@@ -11,11 +11,12 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 
 from tests.support.pipeline import SUPERVISOR, SUPPORT, operation
+from tidegate.local.shop.store import find_order
 
 LIMIT_CENTS = 10_000
 CEILING_CENTS = 100_000
 _SECOND_SUPERVISOR = {"id": "sup-2", "roles": ["supervisor"]}
-_KINDS = {"small": 40, "crowded": 30, "large": 3, "forbidden": 2, "shipment": 25}
+_KINDS = {"small": 34, "crowded": 26, "greedy": 10, "large": 3, "forbidden": 2, "shipment": 25}
 
 
 class Traffic:
@@ -27,7 +28,8 @@ class Traffic:
         self._pipeline, self._shop, self._seed = pipeline, shop, seed
         self._random = Random(f"{seed} traffic")
         self._orders = itertools.count(100_000)
-        self._crowded = []
+        self._shares = {"crowded": [], "greedy": []}
+        self._greedy_orders = set()
         self._due = []
         self._serial = itertools.count()
         self._cards_read = 0
@@ -37,13 +39,10 @@ class Traffic:
         return not self._due and self._cards_read == len(self._pipeline.records("approvals"))
 
     def request(self, kind, delay=0):
-        """A `crowded` refund is one of eight on its order, of which three fit the limit."""
         random = self._random
-        if kind == "crowded":
-            if not self._crowded:
-                order = next(self._orders)
-                self._crowded = [(order, 3000 + n) for n in range(8)]
-            order, amount = self._crowded.pop()
+        if kind in self._shares:
+            self._shares[kind] = self._shares[kind] or self._share_an_order(kind)
+            order, amount = self._shares[kind].pop()
         else:
             amounts = {"large": LIMIT_CENTS + 1, "forbidden": CEILING_CENTS + 1}
             order, amount = next(self._orders), amounts.get(kind, random.randint(1, LIMIT_CENTS))
@@ -95,6 +94,15 @@ class Traffic:
                 partition = serial % self._pipeline.topics.partitions
                 self._pipeline.publish(topic, *values, partition=partition)
 
+    def _share_an_order(self, kind):
+        """Three of eight `crowded` refunds fit the limit. Two of four `greedy` fit the total."""
+        order = next(self._orders)
+        if kind == "crowded":
+            return [(order, 3000 + n) for n in range(8)]
+        self._greedy_orders.add(str(order))
+        third = find_order(str(order))["total_cents"] // 3
+        return [(order, third + n) for n in range(1, 5)]
+
     def _decide(self, card, random):
         """Some cards get two decisions at once, and some get none."""
         about, luck = {"approval_id": card.approval_id}, random.random()
@@ -104,6 +112,8 @@ class Traffic:
                 outcome = "succeeded" if self._shop.find(kind, card.dedup_key) else "failed"
                 self._command(0, "resolve", SUPERVISOR, outcome=outcome, **about)
             return
+        if card.arguments["order_id"] in self._greedy_orders:
+            luck /= 4  # All are approved, so that only the order's total stands in their way.
         if luck < 0.5:
             self._command(0, "approve", SUPERVISOR, **about)
         if luck < 0.15:

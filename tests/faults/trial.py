@@ -36,6 +36,7 @@ DESK = {
     "kafka": {"partitions": 4, "session_timeout": "2s", "transaction_timeout": "4s"},
     "timing": {"approval_ttl": "5s", "send_grace": "1s"},
     "tools": {
+        "get_order": {"timeout": "2s", "retry": _RETRY},
         "refund_order": {"timeout": "2s", "retry": _RETRY},
         "cancel_shipment": {"timeout": "2s", "retry": _RETRY, "concurrency": 8},
     },
@@ -68,7 +69,9 @@ class Trial:
         self.fired, self.missed = [], []
         self.shop = FaultyShop(directory / "shop", seed=seed)
         address, prefix = rig.broker.bootstrap_servers, f"trial-{uuid.uuid4().hex[:8]}."
-        self.pipeline = Pipeline(address, prefix, directory, self.shop.url, **merged(DESK, desk))
+        self.pipeline = Pipeline(
+            address, prefix, directory, self.shop.url, facts=off != "facts", **merged(DESK, desk)
+        )
         self.partitions = self.pipeline.topics.partitions
         self.workers = {
             stage: [
@@ -218,6 +221,6 @@ def unsettle(shop):
     """Make the shop act and then say nothing, or answer 503 having done nothing."""
     paths = ("/refunds", "/shipments/cancel")
     dropped = [shop.fail(path, drop_reply=True, times=None, rate=0.05) for path in paths]
-    for path in paths:
+    for path in (*paths, "/orders/*"):
         shop.fail(path, status=503, times=None, rate=0.02)
     return dropped
