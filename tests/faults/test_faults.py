@@ -183,3 +183,17 @@ def test_an_offset_that_the_broker_never_gave_is_an_error(rig, tmp_path):
                 return cluster.offsets([place], end=True) == {place: 0}
 
         pipeline.until(answered)
+
+
+def test_offsets_are_still_found_after_the_leader_has_changed(rig, tmp_path):
+    with Pipeline(rig.broker.bootstrap_servers, "moved.", tmp_path) as pipeline:
+        cluster, place = Cluster(pipeline.settings), ("requests", 0)
+        assert cluster.offsets([place], end=True) == {place: 0}
+        rig.broker.restart()
+        pipeline.publish("requests", b"{}", partition=0)
+
+        def answered():
+            with suppress(ClusterError):  # The client has to connect again.
+                return cluster.offsets([place], end=True) == {place: 1}
+
+        pipeline.until(answered)

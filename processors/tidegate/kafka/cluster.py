@@ -1,8 +1,9 @@
 """Questions to the cluster, with its errors put into words that name the remedy."""
 
+import time
 from collections.abc import Iterable
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,6 +28,7 @@ from tidegate.settings import Settings
 
 T = TypeVar("T")
 TIMEOUT_SECONDS = 15
+_REFRESH_SECONDS = 2
 DENIED = frozenset(
     {
         KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -127,6 +129,22 @@ class Cluster:
         self, partitions: Iterable[tuple[str, int]], *, end: bool
     ) -> dict[tuple[str, int], int]:
         """The first offsets, or the ends as a `read_uncommitted` reader sees them."""
+        places, began = list(partitions), time.monotonic()
+        try:
+            return self._offsets(places, end=end)
+        except ClusterError:
+            # The admin client remembers each partition's leader, and does not look again when a
+            # broker says that it has changed. Every later request would fail in the same way.
+            with suppress(KafkaException):
+                for name in {name for name, _ in places}:
+                    self.admin.list_topics(self._full(name), _REFRESH_SECONDS)
+            if time.monotonic() - began >= TIMEOUT_SECONDS:
+                raise
+        return self._offsets(places, end=end)
+
+    def _offsets(
+        self, partitions: list[tuple[str, int]], *, end: bool
+    ) -> dict[tuple[str, int], int]:
         spec = OffsetSpec.latest() if end else OffsetSpec.earliest()  # type: ignore[no-untyped-call]
         answers = self.admin.list_offsets(
             {TopicPartition(self._full(name), number): spec for name, number in partitions},
