@@ -1,9 +1,10 @@
-"""The long fault run: every fault of tests/faults on every stage, under steady traffic.
+"""The long fault run: every fault of tests/faults, on three brokers, under steady traffic.
 
-    python benchmarks/faults.py
+    python benchmarks/faults.py            # starts no fault after 15 minutes
+    python benchmarks/faults.py --small    # each kind of fault once
 
-It starts a broker, a shop and eight workers of its own, and takes about six minutes. It exits 1
-on a violation, or if fewer than 50 faults fired, and then keeps its logs.
+It starts Kafka, a shop and eight workers of its own, and prints the tables of docs/guarantees.md.
+It exits 1 on a violation, or if too few faults struck, and then keeps its logs.
 """
 
 import argparse
@@ -14,89 +15,128 @@ import time
 from collections import Counter
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from tests.faults import faults
-from tests.faults.judge import judge
+from tests.faults import faults, outages
+from tests.faults.brokers import three_brokers
+from tests.faults.judge import Evidence, judge, stopped_at_the_total
 from tests.faults.trial import Trial, rig, unsettle
 from tidegate.kafka.catalogue import AUTHORITY_STAGES
 
-LEAST_FAULTS = 50
+Plan = dict[str, list[faults.Fault]]
 
 
-def plan(seed: int) -> dict[str, list[faults.Fault]]:
+class Scale(NamedTuple):
+    requests: int
+    rate: float
+    least_faults: int
+    broker_rest: float
+
+
+FULL = Scale(requests=30_000, rate=42, least_faults=200, broker_rest=8)
+SMALL = Scale(requests=1_000, rate=8, least_faults=0, broker_rest=2)
+
+
+def full_plan(seed: int) -> Plan:
+    """Two rounds, so that a run that is cut short has still met every kind."""
+
+    def shuffled(lane: list[faults.Fault]) -> list[faults.Fault]:
+        return random.sample(lane, len(lane))
+
+    random = Random(seed)
     lanes = {stage: faults.every_fault(stage) for stage in AUTHORITY_STAGES}
-    for stage, lane in lanes.items():
-        Random(f"{seed} {stage}").shuffle(lane)
-    return lanes | {"broker": [faults.restart_broker(by) for by in ("kill -9", "SIGTERM")]}
+    plan = {stage: shuffled(lane) + shuffled(lane) for stage, lane in lanes.items()}
+    first = shuffled(outages.of_brokers() + outages.of_every_worker())
+    return plan | {"broker": first + shuffled(outages.of_brokers())}
+
+
+def small_plan(seed: int) -> Plan:
+    plan: Plan = {}
+    seen = set()
+    for name, lane in reversed(full_plan(seed).items()):
+        share = len(lane) if name in ("broker", "router") else 4
+        fresh = {fault.kind: fault for fault in lane if fault.kind not in seen}
+        plan[name] = list(fresh.values())[:share]
+        seen |= {fault.kind for fault in plan[name]}
+    return plan
 
 
 def table(title: str, counts: dict[str, int]) -> None:
-    print(f"\n{title}")
+    print(f"\n| {title} | Count |\n|---|--:|")
     for name, count in counts.items():
-        print(f"{count:>9,}  {name}")
+        print(f"| {name if name.startswith('kill') else name[0].upper() + name[1:]} | {count:,} |")
 
 
 def progress(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
 
 
-def run(directory: Path, seed: int, requests: int, seconds: float) -> bool:
+def traffic_counts(trial: Trial, evidence: Evidence, dropped: int) -> dict[str, int]:
+    latest = {card.approval_id: card for card in evidence.approvals}.values()
+    accepted = {answer.command_id for answer in evidence.answers if answer.accepted}
+    in_outages = set(trial.approved_in_outages)
+    return {
+        "requests": len(evidence.requests),
+        "duplicates of them": trial.traffic.duplicates,
+        "commands": len(evidence.commands),
+        "effects in the shop's ledger": len(evidence.ledger),
+        "of them `cancel_shipment`": sum(row["kind"] != "refund" for row in evidence.ledger),
+        "refunds denied for passing the order's total": len(stopped_at_the_total(evidence)),
+        "replies that the shop dropped": dropped,
+        "approvals asked for": sum(card.kind == "tool_call" for card in latest),
+        "approvals sent in time while every worker was stopped": len(in_outages),
+        "of them accepted (the rest came second, or met a rule)": len(in_outages & accepted),
+        "unknown outcomes shown to a person": sum(c.kind == "unknown_outcome" for c in latest),
+        "requests open on `approvals` at the end": sum(c.state == "pending" for c in latest),
+    }
+
+
+def run(directory: Path, seed: int, plan: Plan, scale: Scale, seconds: float) -> bool:
     began = time.monotonic()
-    desk = {"timing": {"approval_ttl": "20s"}}
+    desk = {"timing": {"approval_ttl": "20s"}, "kafka": {"replication": 3}}
     with (
-        rig(directory) as running,
+        rig(directory, three_brokers) as running,
         Trial(running, directory, seed, patience=30, log=progress, **desk) as trial,
     ):
         dropped = unsettle(trial.shop)
-        pace = {"rate": requests / (0.85 * seconds), "broker_rest": seconds / 4}
-        trial.storm(plan(seed), requests=requests, seconds=seconds, **pace)
+        pace = {"rate": scale.rate, "broker_rest": scale.broker_rest}
+        trial.storm(plan, requests=scale.requests, seconds=seconds, **pace)
+        progress("Waiting for the last answers.")
         trial.come_to_rest()
+        progress("Verifying the audit log.")
         evidence = trial.evidence()
 
-    finals = Counter(result.status for result in evidence.results if result.final)
-    latest = {card.approval_id: card for card in evidence.approvals}.values()
     found = judge(evidence)
-    print(f"Seed {seed}, {time.monotonic() - began:.0f} s")
-    table(
-        "Traffic",
-        {
-            "requests": len(evidence.requests),
-            "duplicates of them": trial.traffic.duplicates,
-            "commands": len(evidence.commands),
-            "effects in the shop's ledger": len(evidence.ledger),
-            "of them cancel_shipment": sum(r["kind"] != "refund" for r in evidence.ledger),
-            "replies that the shop dropped": sum(fault.hits for fault in dropped),
-            "approvals asked for": sum(card.kind == "tool_call" for card in latest),
-            "unknown outcomes shown": sum(card.kind == "unknown_outcome" for card in latest),
-        },
-    )
-    still_open = sum(card.state == "pending" for card in latest)
-    table("Requests at the end", dict(finals.most_common()) | {"open": still_open})
-    kinds = Counter(fault.kind for _, fault in trial.fired)
-    table(f"Faults that fired: {kinds.total()}", dict(sorted(kinds.items())))
-    for target, fault in trial.missed:
-        print(f"Not fired, and not counted: {target}: {fault}")
-    table("Checked by audit verify", trial.audit["checked"])
+    planned = [fault.kind for lane in plan.values() for fault in lane]
+    struck = Counter(fault.kind for _, fault in trial.fired)
+    print(f"Seed {seed} took {time.monotonic() - began:.0f} s.")
+    table("Traffic", traffic_counts(trial, evidence, sum(fault.hits for fault in dropped)))
+    kinds = {kind: struck[kind] for kind in sorted(planned, key=str.lower)}
+    table("Faults that struck", kinds | {f"all, of {len(planned)} planned": struck.total()})
     table("Violations", {check: len(each) for check, each in found.items()})
-    for check, each in found.items():
-        for violation in each[:10]:
-            print(f"{check}: {violation}")
-    if kinds.total() < LEAST_FAULTS:
-        print(f"Fewer than {LEAST_FAULTS} faults fired.")
-    return kinds.total() >= LEAST_FAULTS and not any(found.values())
+    print(f"\n`tidegate audit verify` checked: {trial.audit['checked']}")
+    for target, fault in trial.missed:
+        print(f"Did not strike, and is not counted: {target}: {fault}")
+    failures = [f"{check}: {violation}" for check, each in found.items() for violation in each[:10]]
+    failures += [f"Never struck: {kind}" for kind, count in kinds.items() if not count]
+    if struck.total() < scale.least_faults:
+        failures.append(f"Fewer than {scale.least_faults} faults struck.")
+    print("\n".join(failures) or "Passed.")
+    return not failures
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Run the authority stages through every fault.")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--requests", type=int, default=10_000, help="the least to send")
-    parser.add_argument("--seconds", type=float, default=360, help="start no fault after this")
+    parser.add_argument("--small", action="store_true", help="each kind of fault once")
+    parser.add_argument("--seconds", type=float, default=900, help="start no fault after this")
     arguments = parser.parse_args()
+    plan, scale = (small_plan, SMALL) if arguments.small else (full_plan, FULL)
     directory = Path(tempfile.mkdtemp(prefix="tidegate-faults-"))
     progress(f"Logs and state are in {directory}, which is deleted if the run passes.")
-    if not run(directory, arguments.seed, arguments.requests, arguments.seconds):
+    if not run(directory, arguments.seed, plan(arguments.seed), scale, arguments.seconds):
         return 1
     shutil.rmtree(directory)
     return 0

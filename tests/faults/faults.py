@@ -12,7 +12,7 @@ from tests.faults.fleet import drain, holds_within, trap, wait_for
 from tidegate.kafka.cluster import Cluster
 
 # librdkafka aborts the process if an admin request about a group outlives its coordinator.
-_BROKER_STAYS_UP = threading.Lock()
+BROKER_STAYS_UP = threading.Lock()
 
 # A commit's steps, in order. `gathered` is before the transaction; `saved`, before the calls.
 POINTS = (
@@ -35,7 +35,8 @@ class Fault:
     how: dict = field(default_factory=dict)
 
     def __str__(self):
-        return ", ".join([self.kind, *map(str, self.how.values())])
+        details = [each for each in self.how.values() if isinstance(each, str | int | float)]
+        return ", ".join([self.kind, *(str(d) for d in details if str(d) not in self.kind)])
 
 
 def _victim(trial, stage, random):
@@ -121,7 +122,7 @@ def _with_group_empty(trial, stage, change):
             return False
         return not any(place.error for place in places)
 
-    with _BROKER_STAYS_UP:
+    with BROKER_STAYS_UP:
         cluster = Cluster(trial.pipeline.settings)
         drain(trial.workers[stage])
         fired = holds_within(trial.patience, is_changed)
@@ -132,13 +133,17 @@ def _with_group_empty(trial, stage, change):
 
 def _rewind(trial, stage, random):
     topics = trial.pipeline.topics
-    places = [place for worker in trial.workers[stage] for place in worker.heard["positions"]]
-    back = [TopicPartition(topics.name(t), n, random.randint(0, at // 2)) for t, n, at in places]
+    # In a rebalance two workers can name the same partition, which the admin client refuses.
+    places = {(t, n): at for each in trial.workers[stage] for t, n, at in each.heard["positions"]}
+    back = [
+        TopicPartition(topics.name(t), n, random.randint(0, at // 2))
+        for (t, n), at in places.items()
+    ]
 
     def alter(admin, group):
         return admin.alter_consumer_group_offsets([ConsumerGroupTopicPartitions(group, back)])
 
-    return any(at for _, _, at in places) and _with_group_empty(trial, stage, alter)
+    return any(places.values()) and _with_group_empty(trial, stage, alter)
 
 
 def _delete_offsets(trial, stage, random):
@@ -159,9 +164,21 @@ def _interfere(trial, stage, random, mishap):
     return fired
 
 
+def _skew(trial, stage, random, lead):
+    """Past the tolerance the worker must give up its tasks. Within it, it works on."""
+    victim = _victim(trial, stage, random)
+    fired = bool(victim.tasks) and victim.set_clock(lead)
+    if fired and abs(lead) > trial.pipeline.settings.kafka.clock_tolerance.total_seconds():
+        _until_taken_over(trial, victim, "tasks")
+    else:
+        time.sleep(3)
+    victim.set_clock(0)
+    return fired
+
+
 def _restart_broker(trial, stage, random, by):
-    broker = trial.rig.broker
-    with _BROKER_STAYS_UP:
+    (broker,) = trial.rig.brokers
+    with BROKER_STAYS_UP:
         if by == "kill -9":
             broker.kill()
         broker.restart()
@@ -191,6 +208,11 @@ def interfere(mishap):
     return Fault("commit request delayed, copied or unanswered", _interfere, {"mishap": mishap})
 
 
+def wrong_clock(lead):
+    size = "a second" if abs(lead) == 1 else "an hour or more"
+    return Fault(f"worker's clock wrong by {size}", _skew, {"lead": lead})
+
+
 def restart_broker(by):
     return Fault("broker restarted", _restart_broker, {"by": by})
 
@@ -204,6 +226,7 @@ def every_fault(stage):
     """All that can be done to a stage's workers."""
     faults = [kill(), stall(), wipe("one worker"), wipe("every worker"), REWIND, DELETE_OFFSETS]
     faults += [interfere(mishap) for mishap in ("delay", "lost_reply", "late_copy")]
+    faults += [wrong_clock(lead) for lead in (30 * 86_400, -3600, 1, -1)]
     points = [*POINTS, "calling"] if stage == "dispatcher" else POINTS
     faults += [fault(point) for point in points for fault in (kill, stall)]
     if stage != "intake":

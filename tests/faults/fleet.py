@@ -18,17 +18,17 @@ from tidegate._support.processes import LOOPBACK, Child, free_port
 ROOT = Path(__file__).parents[2]
 
 
-def holds_within(seconds, condition):
+def holds_within(seconds, condition, pause=0.02):
     give_up = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > give_up:
             return False
-        time.sleep(0.02)
+        time.sleep(pause)
     return True
 
 
-def wait_for(what, condition):
-    if not holds_within(PATIENCE, condition):
+def wait_for(what, condition, pause=0.02):
+    if not holds_within(PATIENCE, condition, pause):
         raise TimeoutError(f"Waited {PATIENCE} s for {what}.")
 
 
@@ -97,6 +97,13 @@ class Worker:
                 lambda: heard["sprung"] or not heard["armed"] or "ended" in heard,
             )
         return heard["sprung"]
+
+    def set_clock(self, lead):
+        """Put the worker's own idea of the time `lead` seconds ahead. Says whether it took."""
+        heard = self.heard
+        self._send({"lead": lead})
+        wait_for(f"the clock of {self.name}", lambda: heard.get("lead") == lead or "ended" in heard)
+        return "ended" not in heard
 
     def signal(self, number):
         if self._process is not None:

@@ -15,6 +15,7 @@ class Evidence:
 
     requests: dict
     commands: dict
+    written_at: dict
     ledger: list
     verdicts: list
     results: list
@@ -41,7 +42,8 @@ def judge(evidence):
         ),
         "results that contradict the ledger": list(_contradictions(evidence, effects)),
         "commands without an answer": unanswered(evidence.commands, evidence.answers),
-        "faults found by audit verify": evidence.audit_faults,
+        "approvals that were sent in time and expired": list(_dishonoured(evidence)),
+        "faults found by `tidegate audit verify`": evidence.audit_faults,
         "workers that ended by themselves": evidence.worker_errors,
     }
 
@@ -61,6 +63,33 @@ def unaccounted(requests, results, approvals):
 
 def unanswered(commands, answers):
     return sorted(commands.keys() - {answer.command_id for answer in answers})
+
+
+def approvals_in_time(requests, commands, written_at, approvals):
+    """The id and latest card of each approval by a supervisor that Kafka had before it expired.
+
+    A request with a deadline is left out, because that runs on.
+    """
+    latest = {card.approval_id: card for card in approvals}
+    for name, at in written_at.items():
+        command = commands[name]
+        if command["type"] == "approve" and "supervisor" in command["principal"]["roles"]:
+            card = latest[command["approval_id"]]
+            if at < card.expires_at.timestamp() and "deadline" not in requests[card.request_id]:
+                yield name, card
+
+
+def _dishonoured(evidence):
+    # An approval stays open, and may expire, if the shop would not show the order.
+    unread = {
+        answer.approval_id
+        for answer in evidence.answers
+        if answer.reason and answer.reason.code == "facts_unavailable"
+    }
+    sent = evidence.requests, evidence.commands, evidence.written_at, evidence.approvals
+    for name, card in approvals_in_time(*sent):
+        if card.state == "expired" and card.approval_id not in unread:
+            yield f"{card.request_id} expired although {name} approved it in time"
 
 
 def _pending(approvals):

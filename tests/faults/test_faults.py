@@ -88,6 +88,11 @@ def test_the_check_finds_evidence_that_was_tampered_with(storm):
     assert found(ledger=[]) == {"results that contradict the ledger"}
     assert found(results=others) == {UNACCOUNTED}
     assert found(answers=[]) == {"commands without an answer"}
+    lapsed = [
+        card.model_copy(update={"state": "expired"}) if card.state == "approved" else card
+        for card in evidence.approvals
+    ]
+    assert found(approvals=lapsed) == {"approvals that were sent in time and expired"}
 
 
 def holder(trial, stage):
@@ -168,7 +173,7 @@ def test_the_check_fails_without_a_safeguard_and_passes_with_it(
 
 
 def test_an_offset_that_the_broker_never_gave_is_an_error(rig, tmp_path):
-    with Pipeline(rig.broker.bootstrap_servers, "unanswered.", tmp_path) as pipeline:
+    with Pipeline(rig.address, "unanswered.", tmp_path) as pipeline:
         cluster, place = Cluster(pipeline.settings), ("outbox", 0)
         assert cluster.offsets([place], end=True) == {place: 0}
         rig.proxy.cutting.add(LIST_OFFSETS)
@@ -186,10 +191,10 @@ def test_an_offset_that_the_broker_never_gave_is_an_error(rig, tmp_path):
 
 
 def test_offsets_are_still_found_after_the_leader_has_changed(rig, tmp_path):
-    with Pipeline(rig.broker.bootstrap_servers, "moved.", tmp_path) as pipeline:
+    with Pipeline(rig.address, "moved.", tmp_path) as pipeline:
         cluster, place = Cluster(pipeline.settings), ("requests", 0)
         assert cluster.offsets([place], end=True) == {place: 0}
-        rig.broker.restart()
+        rig.brokers[0].restart()
         pipeline.publish("requests", b"{}", partition=0)
 
         def answered():

@@ -20,11 +20,16 @@ _KINDS = {"small": 34, "crowded": 26, "greedy": 10, "large": 3, "forbidden": 2, 
 
 
 class Traffic:
-    """`requests` and `commands` hold all that was sent, by id."""
+    """`requests` and `commands` hold all that was sent, by id.
+
+    `written_at` has, for each command, a time by which Kafka had it.
+    """
 
     def __init__(self, pipeline, shop, seed):
         self.requests, self.commands = {}, {}
         self.duplicates = 0
+        self.written_at = {}
+        self.supervisors_are_away = False
         self._pipeline, self._shop, self._seed = pipeline, shop, seed
         self._random = Random(f"{seed} traffic")
         self._orders = itertools.count(100_000)
@@ -37,6 +42,11 @@ class Traffic:
     @property
     def is_quiet(self):
         return not self._due and self._cards_read == len(self._pipeline.records("approvals"))
+
+    @property
+    def unread_approvals(self):
+        cards = (seen.event for seen in self._pipeline.records("approvals")[self._cards_read :])
+        return sum(card.kind == "tool_call" and card.state == "pending" for card in cards if card)
 
     def request(self, kind, delay=0):
         random = self._random
@@ -80,9 +90,9 @@ class Traffic:
         """Read the inbox, and send what is due."""
         cards = self._pipeline.records("approvals")
         self._pipeline.read(0.02)
-        fresh = [seen.event for seen in cards[self._cards_read :] if seen.event]
-        self._cards_read = len(cards)
-        for card in fresh:
+        fresh = [] if self.supervisors_are_away else cards[self._cards_read :]
+        self._cards_read += len(fresh)
+        for card in (seen.event for seen in fresh if seen.event):
             if card.state == "pending":
                 self._decide(card, Random(f"{self._seed} {card.request_id} {card.kind}"))
         due = {"requests": [], "commands": []}
@@ -93,6 +103,8 @@ class Traffic:
             if values:
                 partition = serial % self._pipeline.topics.partitions
                 self._pipeline.publish(topic, *values, partition=partition)
+        for command in due["commands"]:
+            self.written_at.setdefault(command["command_id"], time.time())
 
     def _share_an_order(self, kind):
         """Three of eight `crowded` refunds fit the limit. Two of four `greedy` fit the total."""

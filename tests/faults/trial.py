@@ -1,4 +1,4 @@
-"""A trial: two workers a stage on a broker of its own, with traffic, faults and then evidence.
+"""A trial: two workers a stage on brokers of its own, with traffic, faults and then evidence.
 
 The seed fixes the requests, the order of the faults and their choices. It cannot fix the timing.
 """
@@ -11,7 +11,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from random import Random
 from typing import NamedTuple
 
@@ -44,21 +44,30 @@ DESK = {
 
 
 class Rig(NamedTuple):
-    broker: Broker
+    brokers: list[Broker]
     proxy: Proxy
     nursery_port: int
 
+    @property
+    def address(self):
+        return ",".join(broker.bootstrap_servers for broker in self.brokers)
+
 
 @contextmanager
-def rig(directory):
-    """What trials can share. Every client reaches the broker through the proxy."""
-    port = free_port()
+def one_broker(directory):
+    route, port = ("clients", 1), free_port()
     with (
-        Proxy(port) as proxy,
-        quick_broker(directory / "broker", port, advertised_port=proxy.port) as broker,
-        nursery(directory, os.environ) as nursery_port,
+        Proxy({route: port}) as proxy,
+        quick_broker(directory / "broker", port, advertised_port=proxy.ports[route]) as broker,
     ):
-        yield Rig(broker, proxy, nursery_port)
+        yield [broker], proxy
+
+
+@contextmanager
+def rig(directory, kafka=one_broker):
+    """What trials can share. Every client reaches the brokers through the proxy."""
+    with kafka(directory) as (brokers, proxy), nursery(directory, os.environ) as nursery_port:
+        yield Rig(brokers, proxy, nursery_port)
 
 
 class Trial:
@@ -68,7 +77,7 @@ class Trial:
         self.rig, self.proxy, self.seed, self.patience = rig, rig.proxy, seed, patience
         self.fired, self.missed = [], []
         self.shop = FaultyShop(directory / "shop", seed=seed)
-        address, prefix = rig.broker.bootstrap_servers, f"trial-{uuid.uuid4().hex[:8]}."
+        address, prefix = rig.address, f"trial-{uuid.uuid4().hex[:8]}."
         self.pipeline = Pipeline(
             address, prefix, directory, self.shop.url, facts=off != "facts", **merged(DESK, desk)
         )
@@ -79,7 +88,10 @@ class Trial:
             ]
             for stage in AUTHORITY_STAGES
         }
-        self._everyone = [worker for workers in self.workers.values() for worker in workers]
+        self.everyone = [worker for workers in self.workers.values() for worker in workers]
+        # A fault of every worker takes all of these, and so waits for the stages' own faults.
+        self.lane_locks = {stage: threading.Lock() for stage in self.workers}
+        self.approved_in_outages = []
         self._log = log
         self._exits = ExitStack()
         self._ending = threading.Event()
@@ -93,7 +105,7 @@ class Trial:
             self.traffic = Traffic(self.pipeline, books, self.seed)
             for topic in "results", "command-results":
                 self.pipeline.records(topic)
-            for worker in self._everyone:
+            for worker in self.everyone:
                 exits.callback(worker.kill)
                 worker.start()
             for stage in self.workers:
@@ -152,11 +164,16 @@ class Trial:
         for number, fault in enumerate(faults):
             random = Random(f"{self.seed} {target} {number}")
             is_over = self._ending.wait(rest * random.uniform(0.7, 1.3))
-            fired = not is_over and fault.inject(self, target, random, **fault.how)
-            (self.fired if fired else self.missed).append((target, fault))
-            self._log(f"{time.strftime('%X')} {target}: {fault}{'' if fired else ': NOT FIRED'}")
-            if target != "broker":
-                self.heal(target)
+            with self.lane_locks.get(target, nullcontext()):
+                fired = not is_over and fault.inject(self, target, random, **fault.how)
+                (self.fired if fired else self.missed).append((target, fault))
+                self._log(
+                    f"{time.strftime('%X')} {len(self.traffic.requests):,} requests, "
+                    f"{len(self.pipeline.records('results')):,} results, {len(self.fired)} faults. "
+                    f"{target}: {fault}{'' if fired else ': DID NOT STRIKE'}"
+                )
+                if target != "broker":
+                    self.heal(target)
 
     def come_to_rest(self, patience=PATIENCE):
         """Run until all input is read, and all is answered or `patience` seconds bring no news."""
@@ -182,7 +199,7 @@ class Trial:
         """Workers speak between commits, so all that they sent is within the ends read next."""
         for stage in self.workers:
             self.heal(stage)
-        heard = [dict(worker.heard) for worker in self._everyone]
+        heard = [dict(worker.heard) for worker in self.everyone]
         reached = {(topic, n): at for each in heard for topic, n, at in each["positions"]}
         inputs = [topic for stage in self.workers for topic in self.pipeline.topics.inputs(stage)]
         places = [(topic, n) for topic in inputs for n in range(self.partitions)]
@@ -194,7 +211,7 @@ class Trial:
 
     def evidence(self):
         """Stop the workers, and read what they and the shop have left."""
-        drain(self._everyone)
+        drain(self.everyone)
         command = [sys.executable, "-m", "tidegate", "audit", "verify", "--json", "--config"]
         verified = subprocess.run(
             [*command, self.pipeline.config], env=self.pipeline.env, capture_output=True, text=True
@@ -207,13 +224,14 @@ class Trial:
         return judge.Evidence(
             requests=self.traffic.requests,
             commands=self.traffic.commands,
+            written_at=self.traffic.written_at,
             ledger=self.shop.ledger(),
             verdicts=[entry for entry in entries if entry.kind == "verdict"],
             results=settled("results"),
             approvals=settled("approvals"),
             answers=settled("command-results"),
             audit_faults=[f"{each['code']}: {each['message']}" for each in self.audit["findings"]],
-            worker_errors=[error for worker in self._everyone for error in worker.errors],
+            worker_errors=[error for worker in self.everyone for error in worker.errors],
         )
 
 

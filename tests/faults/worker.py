@@ -2,7 +2,8 @@
 
 `python -m tests.faults.worker PORT` imports everything once and forks a worker for each connection,
 so a killed worker is back in milliseconds. It holds no Kafka client itself, so the fork is safe.
-The connection carries lines of JSON: first what to run, then traps. Notices go the other way.
+The connection carries lines of JSON: first what to run, then traps and changes of the clock.
+Notices go the other way.
 """
 
 import json
@@ -59,10 +60,19 @@ class Line:
         return (trap := self._trap) is not None and trap["commit"] == commit
 
     def _listen(self, orders):
-        for order in orders:
+        for order in map(json.loads, orders):
+            if order and "lead" in order:
+                _set_clock(order["lead"])
+                self.tell(**order)
+                continue
             with self._lock:
-                self._trap = json.loads(order)
-                self.tell(armed=self._trap is not None)
+                self._trap = order
+                self.tell(armed=order is not None)
+
+
+def _set_clock(lead):
+    """In this process alone. The runtime and the adapters take the time from `time.time`."""
+    time.time = lambda: time.clock_gettime(time.CLOCK_REALTIME) + lead
 
 
 def _fits(trap, batch):
