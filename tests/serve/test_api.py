@@ -253,6 +253,7 @@ async def test_bad_calls_get_a_problem_and_publish_nothing(site, person):
         (400, "UTF-8", "{}".encode("utf-16")),
         (400, "request_id: Field required", "{}"),
         (400, "dedline: Extra", '{"request_id": "bad", "dedline": null}'),
+        (400, "with its zone", '{"request_id": "bad", "deadline": 30}'),
         (413, "262,144 bytes", call % f'"{"x" * 300_000}"'),
     ]:
         headers = {"Content-Type": "application/json"}

@@ -129,20 +129,27 @@ async def test_a_token_for_another_service_of_the_same_issuer_is_refused(site):
 
 
 @pytest.mark.parametrize(
-    ("example", "order_id"), [("with_pydantic_ai.py", "100111"), ("with_langgraph.py", "100112")]
+    ("example", "order_id", "decision", "outcome"),
+    [
+        ("with_pydantic_ai.py", "100111", "approve", "completed"),
+        ("with_pydantic_ai.py", "100112", "reject", "rejected"),
+        ("with_langgraph.py", "100113", "approve", "completed"),
+        ("with_langgraph.py", "100114", "reject", "rejected"),
+    ],
 )
 async def test_an_example_agent_pauses_for_approval_and_goes_on_in_a_new_process(
-    site, run, example, order_id
+    site, run, example, order_id, decision, outcome
 ):
     refund, program = {"order_id": order_id, "amount_cents": 100}, EXAMPLES / example
     assert await run(program, "thread", json.dumps(refund)) == "Waiting for a person."
-    assert await run(program, "thread") == "Waiting for a person."
+    if decision == "approve":
+        assert await run(program, "thread") == "Waiting for a person."
     item = site.desk.first("approvals", arguments=refund)
     assert refunds(site.desk, order_id) == []
-    await decide(site, "approve", item.approval_id)
+    await decide(site, decision, item.approval_id)
     site.desk.final(item.request_id)
-    assert await run(program, "thread") == "The refund is completed."
-    assert refunds(site.desk, order_id) == [100]
+    assert await run(program, "thread") == f"The refund is {outcome}."
+    assert refunds(site.desk, order_id) == ([100] if decision == "approve" else [])
 
 
 WITH_OPENAI_AGENTS = """

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from tidegate.serve import routes, streams
 from tidegate.serve.callers import PRINCIPAL_HEADER
 from tidegate.serve.entrance import Entrance
+from tidegate.serve.openapi import complete_document
 from tidegate.serve.problems import MEDIA_TYPE, ProblemDetails, answer_with_problems
 
 _DESCRIPTION = (
@@ -55,22 +56,8 @@ def create_app(
     for router in (*for_senders, routes.decisions, streams.approvals):
         app.include_router(router, prefix="/v1", responses=_FAILURES)
     app.include_router(_probes(entrance, checks))
-    _document_tokens(app)
+    complete_document(app)
     return app
-
-
-def _document_tokens(app: FastAPI) -> None:
-    """The entrance checks tokens before any dependency runs, so FastAPI does not know of them."""
-    generate = app.openapi
-
-    def openapi() -> dict[str, Any]:
-        document = generate()
-        scheme = {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}
-        document["components"]["securitySchemes"] = {"token": scheme}
-        document["security"] = [{"token": []}]
-        return document
-
-    app.openapi = openapi  # type: ignore[method-assign]  # It is FastAPI's documented way.
 
 
 def _probes(entrance: Entrance, checks: Sequence[Callable[[], str | None]]) -> APIRouter:

@@ -24,6 +24,7 @@ from tidegate.serve.problems import Problem
 
 BODY_BYTES = 256 * 1024
 BODY_SECONDS = 10
+NUMBER_LIMIT = 2**63
 METADATA_PATH = "/.well-known/oauth-protected-resource"
 
 
@@ -114,13 +115,24 @@ async def read_body(request: Request) -> bytes:
 
 def _check_json(body: bytes) -> None:
     try:
-        json.loads(body.decode(), object_pairs_hook=_once_each)
+        json.loads(
+            body.decode(),
+            object_pairs_hook=_once_each,
+            parse_int=lambda text: _in_range(int(text)),
+            parse_float=lambda text: _in_range(float(text)),
+            parse_constant=lambda text: _in_range(float(text)),
+        )
     except json.JSONDecodeError as error:
         raise InputError(f"The body is not JSON: {error.msg}, on line {error.lineno}.") from None
     except UnicodeDecodeError:
         raise InputError("The body is not JSON in UTF-8.") from None
     except (RecursionError, ValueError):
         raise InputError("The body nests too deeply, or a number is too long.") from None
+
+
+def _in_range(number: float) -> None:
+    if not -NUMBER_LIMIT <= number < NUMBER_LIMIT:
+        raise InputError("The body has NaN, or a number that does not fit 64 bits.")
 
 
 def _once_each(pairs: list[tuple[str, Any]]) -> None:

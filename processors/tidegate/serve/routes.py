@@ -1,9 +1,10 @@
 """Requests, approvals and commands. The docstrings of the routes are the OpenAPI document's."""
 
+import re
 from typing import Annotated, Literal, TypeVar
 
 from fastapi import APIRouter, Path, Query, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from tidegate.client import matching, payloads
 from tidegate.events import Approval, Command, CommandResult, Envelope, Result
@@ -29,6 +30,18 @@ class Page(BaseModel):
 
     items: list[Approval]
     next: str | None
+
+
+class NewRequest(Envelope):
+    """A request: text, an operation, or both."""
+
+    @field_validator("deadline", mode="before")
+    @classmethod
+    def _is_a_date(cls, given: object) -> object:
+        """As a time, 30 would be a moment in 1970, where its sender meant half a minute."""
+        if given is not None and not re.match(r"\d{4}-\d\d-\d\d", str(given)):
+            raise ValueError("write a time with its zone, such as 2030-01-31T17:00:00Z")
+        return given
 
 
 class NewCommand(Command):
@@ -62,14 +75,14 @@ _UNDER_WAY = {"model": Result, "description": "The request is under way: its sta
 
 @requests.post("/requests", responses={202: _UNDER_WAY})
 async def send_request(
-    envelope: Envelope,
+    given: NewRequest,
     backend: Served,
     caller: Who,
     response: Response,
     wait: Wait = _USUAL_WAIT_SECONDS,
 ) -> Result:
     """Send a request, and wait until it is final or waits for a person. A retry is safe."""
-    envelope = payloads.checked(Envelope, envelope)
+    envelope = payloads.checked(Envelope, dict(given))
     caller = caller.speaking_for(envelope.principal, backend.delegates)
     result = (await backend.send(envelope, caller, wait)).result
     if result.status == "conflict":
