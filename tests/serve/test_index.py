@@ -3,7 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tidegate.client import Record
-from tidegate.events import Identity, Result
+from tidegate.events import Identity, Result, keys
+from tidegate.events.erasure import Erased
 from tidegate.serve.index import Index
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
@@ -20,6 +21,7 @@ def index():
 def take(index, offset, status="completed", who="ann", request_id="r", at=NOON):
     final = status == "completed"
     result = Result(request_id=request_id, principal_id=who, status=status, final=final, at=at)
+    result = result.model_copy(update={"reply": "Hello."})
     index.take_result(Record("results", 0, offset, at, request_id, {}, result), live=False)
 
 
@@ -52,6 +54,19 @@ def test_a_status_takes_as_many_steps_among_thousands_of_results_as_among_a_few(
     among_a_few = steps()
     add(range(5, 2000))
     assert steps() == among_a_few > 0
+
+
+def test_an_erasure_covers_one_persons_earlier_results_whenever_they_are_read(index):
+    take(index, 1, request_id="read before")
+    take(index, 2, who="bob")
+    take(index, 4, request_id="later", at=NOON + timedelta(seconds=1))
+    for at in (NOON, NOON - timedelta(days=1)):
+        mark = Erased(keys.requester_key(None, "ann"), at)
+        index.take_approval(Record("approvals", 0, 0, at, mark.key, {}, None))
+    take(index, 3, request_id="read after")
+    kept = [(c.event.status, c.event.reply) for c in index.changes("results", ANN, {})]
+    assert kept == [("completed", None), ("completed", None), ("completed", "Hello.")]
+    assert index.latest(Identity(id="bob"), "r").result.reply == "Hello."
 
 
 def test_what_kafka_no_longer_keeps_is_forgotten(index):

@@ -57,7 +57,9 @@ def unmarked(result: Result) -> Result:
 
 
 def answers(command: Command, result: CommandResult) -> bool:
-    same = (result.type, result.approval_id) == (command.type, command.approval_id)
+    # A deployment that writes an older version of the events has no name for a newer command.
+    same_type = result.type in (command.type, "unrecognized")
+    same = same_type and result.approval_id == command.approval_id
     return same and _could_be(command.principal, result)
 
 

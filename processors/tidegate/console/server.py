@@ -61,13 +61,14 @@ async def _serving(
     topics = ["approvals", "command-results"]
     topics += ["results"] * takes_requests + ["admitted"] * api
     backend = Backend(settings, topics)
-    backend.policy.current  # noqa: B018 (A broken policy must stop the start, and not a call.)
+    watch = backend.policy.watch  # A broken policy must stop the start, and not a call.
     entrance = Entrance(backend, door)
     routes = Routes(backend, door, Board(settings.console)) if console else None
     checks = [lambda: routes.reader.problem] if routes else []
     app = create_app(entrance, takes_requests=takes_requests, checks=checks)
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(bind(*address))
+        stack.enter_context(watch.running())
         await stack.enter_async_context(backend.running())
         if routes:
             app.include_router(routes.router(), include_in_schema=False)

@@ -24,6 +24,7 @@ from tidegate.serve.follower import Follower
 from tidegate.serve.index import Index
 from tidegate.serve.problems import Problem
 from tidegate.settings import Settings, load_policy
+from tidegate.settings.watching import PolicyWatch
 
 log = logging.getLogger("tidegate.serve")
 
@@ -34,14 +35,18 @@ _LOOK_SECONDS = 0.2
 
 
 class PolicyHolder:
-    """Read `current` at each use, so that to replace it changes the policy for every route."""
+    """Read `current` at each use. It follows the desk's folder while `watch` is running."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
     @cached_property
+    def watch(self) -> PolicyWatch:
+        return PolicyWatch(self._settings, load_policy(self._settings))
+
+    @property
     def current(self) -> Policy:
-        return load_policy(self._settings)
+        return self.watch.current.policy
 
 
 class Sent(NamedTuple):

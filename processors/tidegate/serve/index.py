@@ -14,15 +14,18 @@ import orjson
 from tidegate.client import Record
 from tidegate.client.inbox import place
 from tidegate.client.matching import ABOUT_A_COPY, unmarked
-from tidegate.events import Approval, CommandResult, Identity, Result
+from tidegate.events import Approval, CommandResult, Identity, Result, keys
+from tidegate.events.erasure import Erased, erased_result
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
+PRAGMA secure_delete = ON;
 PRAGMA cache_size = -16000;
 CREATE TABLE results (owner, id, at, part, position, live, body);
 CREATE INDEX results_by_request ON results (owner, id, position);
 CREATE UNIQUE INDEX results_by_position ON results (owner, part, position);
 CREATE INDEX results_by_age ON results (at);
+CREATE TABLE erasures (requester PRIMARY KEY, key);
 CREATE TABLE receipts (owner, id, at, PRIMARY KEY (owner, id)) WITHOUT ROWID;
 CREATE INDEX receipts_by_age ON receipts (at);
 CREATE TABLE answers (owner, id, at, body, PRIMARY KEY (owner, id));
@@ -56,7 +59,9 @@ class Change(NamedTuple):
 
 
 def owner(tenant: str | None, principal_id: str | None) -> bytes:
-    return orjson.dumps([tenant, principal_id])
+    """It starts with the digest by which an erasure names a person."""
+    digest = keys.requester_key(tenant, principal_id or "")
+    return digest.encode() + orjson.dumps([tenant, principal_id])
 
 
 class Index:
@@ -78,6 +83,9 @@ class Index:
         if result is None or result.principal_id is None or result.status in ABOUT_A_COPY:
             return
         self._advance("results", record.partition, record.offset)
+        mark = self._erasure(keys.requester_key(result.tenant, result.principal_id))
+        if mark and mark.covers(result):
+            result = erased_result(result)
         self._db.execute(
             "INSERT OR IGNORE INTO results VALUES (?, ?, ?, ?, ?, ?, ?)",
             (
@@ -85,6 +93,29 @@ class Index:
                 *(result.at.timestamp(), record.partition, record.offset, live),
                 result.model_dump_json(exclude_defaults=True),
             ),
+        )
+
+    def _erasure(self, requester: str) -> Erased | None:
+        found = self._db.execute("SELECT key FROM erasures WHERE requester = ?", (requester,))
+        return next((Erased.of_key(key) for (key,) in found), None)
+
+    def _erase(self, mark: Erased) -> None:
+        """Kafka keeps a person's results after their erasure, so also keep the mark for later."""
+        if (earlier := self._erasure(mark.requester)) and earlier.at >= mark.at:
+            return
+        self._db.execute(
+            "INSERT OR REPLACE INTO erasures VALUES (?, ?)", (mark.requester, mark.key)
+        )
+
+        def erased(body: str) -> str:
+            result = Result.model_validate_json(body)
+            return erased_result(result).model_dump_json() if mark.covers(result) else body
+
+        self._db.create_function("erased", 1, erased)
+        start = mark.requester.encode()
+        self._db.execute(
+            "UPDATE results SET body = erased(body) WHERE owner > ? AND owner < ?",
+            (start, start + b"\xff"),
         )
 
     def latest(self, who: Identity, request_id: str) -> Latest | None:
@@ -122,6 +153,8 @@ class Index:
     def take_approval(self, record: Record[Approval]) -> None:
         item = record.event
         if item is None:
+            if mark := Erased.of_key(record.key):
+                self._erase(mark)
             self._db.execute("DELETE FROM approvals WHERE id = ?", (record.key,))
             return
         self._advance("approvals", record.partition, record.offset)
