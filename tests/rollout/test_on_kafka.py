@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.pipeline import Pipeline, pipeline, refund  # noqa: F401
-from tests.support.rollout import STRICTER, publish_stricter, roll_out, versions_judged
+from tests.support.rollout import STRICTER, adoptions, publish_stricter, roll_out, versions_judged
 from tests.support.world import desk_with
 from tidegate.cli.check import _rollout
 from tidegate.core.policy import Policy
@@ -67,8 +67,7 @@ def test_a_worker_that_is_behind_leaves_the_tasks_to_others_until_its_copy_comes
     pipeline.start("intake", "router", "dispatcher")
     quick = pipeline.start("gateway")
     publish_stricter(pipeline)
-    pipeline.until(lambda: "version 2 is now in force" in quick.output())
-    pipeline.until(lambda: "version 2 is now in force" in pipeline.workers[1].output())
+    pipeline.until(lambda: adoptions(pipeline) == 3)  # Both of the router's, and one gateway task.
 
     # Its tasks go to the worker that is behind, which must hand them back.
     pipeline.stop(quick)

@@ -28,6 +28,12 @@ def publish_stricter(pipeline):
     pipeline.configure(policy={"version": 2})
 
 
+def adoptions(pipeline):
+    """How many tasks have begun to use version 2."""
+    records = (seen for seen in pipeline.records("policies") if b"/" not in seen.key)
+    return sum(json.loads(seen.event.bundle)["version"] == 2 for seen in records)
+
+
 def versions_judged(pipeline):
     entries = map(read_entry, pipeline.settled("audit"))
     return {entry.policy_version for entry in entries if entry.kind == "verdict"}
@@ -40,18 +46,14 @@ def roll_out(pipeline, per_second):
         for number in range(len(sent), len(sent) + count):
             sent.append(f"r-{number}")
             agent = {"id": f"agent-{number % 16}", "roles": ["support"]}
-            pipeline.send(refund(sent[-1], 1, ("1842", "1843", "2001")[number % 3], agent))
+            pipeline.send(refund(sent[-1], 1, ("1842", "1843")[number % 2], agent))
         return sent[-count:]
-
-    def adoptions():
-        records = (seen for seen in pipeline.records("policies") if b"/" not in seen.key)
-        return sum(json.loads(seen.event.bundle)["version"] == 2 for seen in records)
 
     for name in send(16):
         pipeline.final(name)
     publish_stricter(pipeline)
     began, before = time.monotonic(), len(sent)
-    while adoptions() < 2 * pipeline.topics.partitions:
+    while adoptions(pipeline) < 2 * pipeline.topics.partitions:
         passed = time.monotonic() - began
         assert passed < PATIENCE, "The policy was not taken up."
         if (due := before + int(passed * per_second) - len(sent)) > 0:
