@@ -56,10 +56,10 @@ topics:
     readers: [auditor, server]
     retention: 400d
   policies:
-    doc: Every policy that has been in force, keyed by its hash.
+    doc: Every policy that has been in force, keyed by its hash, and the claims of each version.
     event: PolicyRecord
     writers: [router, gateway]
-    readers: [auditor]
+    readers: [auditor, router, gateway, status]
     compact: true
     tombstone_retention: 700d
   dead-letters:

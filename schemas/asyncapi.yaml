@@ -99,7 +99,7 @@ channels:
           retention.ms: 34560000000
   policies:
     address: tidegate.policies
-    description: Every policy that has been in force, keyed by its hash.
+    description: Every policy that has been in force, keyed by its hash, and the claims of each version.
     messages:
       PolicyRecord:
         $ref: '#/components/messages/PolicyRecord'

@@ -22,8 +22,11 @@ from tidegate.events.versions import NEWEST
 from tidegate.kafka.check import problems
 from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.deployment import version_of
+from tidegate.kafka.policies import Register
+from tidegate.kafka.registry import build_codec
 from tidegate.kafka.trust import who_is_trusted
 from tidegate.models import prices_of
+from tidegate.runtime.stranded import stranded_calls
 from tidegate.settings import Settings, load_policy, load_settings
 from tidegate.settings.cases import load_cases
 
@@ -43,6 +46,7 @@ class Finding(NamedTuple):
         "cluster",
         "identity",
         "version",
+        "waiting",
     ]
     message: str
 
@@ -98,7 +102,24 @@ def _findings(settings: Settings, offline: bool) -> Iterator[Finding]:
                 yield Finding("warning", "identity", warning)
     if not found:
         yield _version(settings, policy)
+        yield from _rollout(settings, policy)
         yield Finding("ok", "cluster", settings.bootstrap_servers)
+
+
+def _rollout(settings: Settings, policy: Policy) -> Iterator[Finding]:
+    """What the deployment would make of this desk."""
+    cluster = Cluster(settings)
+    try:
+        history = Register(cluster, build_codec(settings), "status").read()
+        if policy.version < history.newest:
+            message = f"Version {history.newest} is in force, so workers would wait for that one."
+            yield Finding("failed", "policy", message)
+        elif problem := history.problem(policy):
+            yield Finding("failed", "policy", f"Workers would refuse it: {problem}")
+        calls = [Finding("failed", "waiting", each) for each in stranded_calls(cluster, policy)]
+        yield from calls or [Finding("ok", "waiting", "This desk fails no call that waits.")]
+    except TidegateError as error:
+        yield Finding("warning", "waiting", f"Not checked. It needs the role `status`. {error}")
 
 
 def _version(settings: Settings, policy: Policy) -> Finding:

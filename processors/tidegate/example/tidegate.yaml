@@ -3,7 +3,7 @@
 
 policy:
   directory: policy
-  version: 1 # Raise it with each change: workers that hold an older one then stop.
+  version: 1 # Raise it with each change, and running workers take up the new rules.
   attributes:
     orders: strings
   model_roles: [agent]

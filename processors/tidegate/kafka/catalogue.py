@@ -113,7 +113,9 @@ class Topics:
         return full_name.removeprefix(self.prefix)
 
     def inputs(self, stage: str) -> list[str]:
-        return [topic.name for topic in self if stage in topic.readers and topic.name != LAYOUT]
+        # A worker looks these two up when it needs them.
+        looked_up = (LAYOUT, "policies")
+        return [each.name for each in self if stage in each.readers and each.name not in looked_up]
 
     def outputs(self, stage: str) -> list[str]:
         return [topic.name for topic in self if stage in topic.writers]

@@ -7,6 +7,8 @@ import gc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from tidegate.core.desk import Desk
+from tidegate.core.policy import Policy
 from tidegate.core.stage import Stage
 from tidegate.errors import InputError
 from tidegate.events.codec import Codec
@@ -17,6 +19,7 @@ from tidegate.kafka.registry import build_codec
 from tidegate.runtime.loop import CommitLoop
 from tidegate.runtime.observer import Observer
 from tidegate.runtime.pace import rest_seconds
+from tidegate.runtime.rollout import Rollout
 from tidegate.runtime.supervisor import on_stop_signals
 from tidegate.settings import Settings, load_policy
 from tidegate.telemetry.lag import group_lag
@@ -39,19 +42,23 @@ def build_stage(
 
             authenticate = build_authenticator(settings)
             return Intake(settings, codec, authenticate, begin_trace or default_trace)
-        case "router":
-            from tidegate.core.router import Router
-
-            return Router(settings, load_policy(settings))
-        case "gateway":
-            from tidegate.core.gateway import Gateway
-
-            return Gateway(settings, load_policy(settings))
+        case "router" | "gateway":
+            return _judging_stage(name)(settings, load_policy(settings))
         case "dispatcher":
             from tidegate.core.dispatcher import Dispatcher
 
             return Dispatcher(settings)
     raise InputError(f"{name!r} is not one of {', '.join(AUTHORITY_STAGES)}.")
+
+
+def _judging_stage(name: str) -> Callable[[Desk, Policy], Stage]:
+    if name == "router":
+        from tidegate.core.router import Router
+
+        return Router
+    from tidegate.core.gateway import Gateway
+
+    return Gateway
 
 
 def build_loop(
@@ -75,14 +82,17 @@ def build_loop(
             settings.tools, output_bytes=settings.limits.output_bytes, base_dir=settings.base_dir
         )
         for_jobs = {"runner": runner, "draining_stage": Dispatcher(settings, draining=True)}
+    judges = name in ("router", "gateway")
+    rollout = Rollout(settings, name, codec, _judging_stage(name)) if judges else None
     return loop_type(
         settings,
-        build_stage(settings, name, codec, begin_trace),
+        rollout.stage if rollout else build_stage(settings, name, codec, begin_trace),
         codec,
         observer=observer,
         on_ready=ready,
         skip_lost_input=skip_lost_input,
         rest=rest_seconds if name == "intake" else None,
+        rollout=rollout,
         **for_jobs,
     )
 
@@ -120,6 +130,8 @@ def _run_stage(
             begin_trace=monitor.begin_trace,
             skip_lost_input=skip_lost_input,
         )
+        if rollout := loop.rollout:
+            monitor.policy_is_refused = lambda: rollout.watch.refusal is not None
         _spare_the_collector()
         with on_stop_signals(loop.stop):
             loop.run()

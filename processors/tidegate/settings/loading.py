@@ -60,6 +60,7 @@ def load_settings(config: Path | str | None = None, **overrides: Any) -> Setting
         )
     if unstated := identity_problem(settings, hosts):
         raise InputError(f"{document.path}: {unstated}")
+    settings.source.path, settings.source.overrides = document.path.absolute(), overrides
     return settings
 
 
