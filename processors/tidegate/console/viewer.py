@@ -137,7 +137,8 @@ class Viewer:
 
     def refusals(self, approval: Approval) -> dict[str, Reason | None]:
         """For each command that the item takes, why it would be refused. The pipeline decides."""
-        found = {name: self._refusal(approval, name) for name in COMMANDS_TAKEN[approval.kind]}
+        commands: tuple[str, ...] = COMMANDS_TAKEN[approval.kind]
+        found = {name: self._refusal(approval, name) for name in commands}
         if approval.kind == "tool_call" and approval.tool is None:
             # It is a reviewer's call, and the true reason would name the rule that holds it.
             return {name: why and _NOT_PERMITTED for name, why in found.items()}

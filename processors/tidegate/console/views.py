@@ -183,7 +183,7 @@ def requests(viewer: Viewer, query: str = "", only_open: bool = False, page: int
 
 def _request_row(viewer: Viewer, trail: Trail) -> Json:
     items = viewer.approvals_of(trail)
-    calls: list[Call | Approval] = [*_calls(viewer, trail), *items]
+    calls: list[Call | Approval] = [*reversed(_calls(viewer, trail)), *reversed(items)]
     lines = [item.text for item in items]
     lines += [_call_line(call.tool, call.arguments) for call in calls if call.tool]
     return {

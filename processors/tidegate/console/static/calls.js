@@ -30,7 +30,7 @@ export function callPart(call, { open = false, unended } = {}) {
   return part(
     ["Call ", mark && badge(mark)],
     valueBox(call.tool, call.arguments, call.amended_from),
-    call.reason && mark && el("p.hint", {}, prose(plainly(call.reason))),
+    call.reason && el("p.hint", {}, prose(plainly(call.reason))),
     call.output &&
       el("details.fine", { open }, el("summary", {}, "Output"), el("pre", {}, reveal(call.output))),
   );

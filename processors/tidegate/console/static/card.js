@@ -49,6 +49,11 @@ export function approvalCard(session, back, onSend) {
   const [title, callTitle, state] = [el("h2"), el("span"), el("span")];
   const [steps, ending] = [el("div"), el("div", { role: "status" })];
   let form;
+  let awaited = false;
+  const sent = () => {
+    awaited = true;
+    onSend();
+  };
   return {
     node,
     show(item) {
@@ -58,13 +63,16 @@ export function approvalCard(session, back, onSend) {
           empty("No such item", "It has been forgotten, or you may not see it."),
         ]);
       if (!form) {
-        form = decisionForm(item, session, onSend);
+        form = decisionForm(item, session, sent);
         const asks = item.state === "pending" && form.node;
         const top = [back, heading(item, title, state), content(item, callTitle)];
         fill(node, top, asks, ending, steps, details(item));
       }
       form.update(item);
+      const before = ending.firstChild;
       redraw(ending, item, endingOf);
+      // What came of a person's own decision must not stay below the edge of the window.
+      if (awaited && ending.firstChild !== before) ending.scrollIntoView({ block: "nearest" });
       if (!item) return;
       const waits = item.state === "pending";
       redraw(title, waits, () => TITLES[kindOf(item)][waits ? 0 : 1]);
@@ -124,11 +132,12 @@ function content(item, callTitle) {
     item.spot_check
       ? quote(`It was sent to ${ROUTES[item.decision]}, and the reply was`, item.draft ?? "None.")
       : [quote("A reply that was held back", item.draft), part(why, whyHeld(item))],
+    quote("The last error", item.last_error),
     el(
       "div.pair",
       {},
       values("Facts that policy read", item.facts),
-      values("Running totals", item.totals),
+      values("Totals, with this call", item.totals),
     ),
     facts([
       ["Proposed by", item.proposer_id ? reveal(item.proposer_id) : ORIGINS[item.origin]],
@@ -136,7 +145,6 @@ function content(item, callTitle) {
       ["Urgency", item.urgency != null && `${Math.round(item.urgency * 100)} of 100`],
       ["Attempts", item.attempts],
       ["Sent", item.sent_at && clock(item.sent_at)],
-      ["Last error", item.last_error && prose(item.last_error)],
       ["Expires", waiting && (item.expires_at ? when(item.expires_at, { ahead: true }) : "Never")],
     ]),
   ];

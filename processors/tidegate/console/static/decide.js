@@ -12,8 +12,8 @@ const SETTLE_MS = 400;
 
 const action = (label, type, noun, look, read = () => ({})) => ({ label, type, noun, look, read });
 
-function replyField(key, label) {
-  const control = kept(el("textarea", { rows: 2 }), `${key} reply`);
+function replyField(key, label, rows) {
+  const control = kept(el("textarea", { rows }), `${key} reply`);
   const read = () => control.value.trim() || undefined;
   return {
     node: field(label, control),
@@ -27,7 +27,7 @@ function replyField(key, label) {
 }
 
 function heldCall(item, key) {
-  const reply = replyField(key, "Reply to the requester, if you reject (optional)");
+  const reply = replyField(key, "Reply to the requester, if you reject", 1);
   const amendments = amendmentFields(item, key);
   const approve = action("Approve", "approve", "approval", "primary", () => {
     reply.refuse("An approval carries no reply. Clear the reply, or move it to the note.");
@@ -38,7 +38,7 @@ function heldCall(item, key) {
 }
 
 function review(item, key, { tools, has_lookup, has_draft }) {
-  const reply = replyField(key, "Your reply to the requester");
+  const reply = replyField(key, "Your reply to the requester", 3);
   const operation = operationFields(tools, key);
   const hint = (text) => el("p.hint", {}, text);
   const route = (label, name, text) => ({
@@ -151,7 +151,7 @@ export function decisionForm(first, session, onSend) {
     node: el(
       "section.decide",
       { "aria-label": "Your decision", oninput: show },
-      any && [fields, field("Note for staff (optional)", note)],
+      any && el(`div.fields.${first.kind}`, {}, fields, field("Note for staff (optional)", note)),
       el("div.buttons", {}, buttons, line),
       hints,
     ),

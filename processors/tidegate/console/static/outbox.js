@@ -10,6 +10,7 @@ import { plainly } from "./wording.js";
 
 const PATIENCE_MS = 6000;
 const PAUSE_MS = 400;
+const ANSWERS_KEPT_MS = 3600 * 1000;
 const watched = new Set();
 let session;
 
@@ -18,6 +19,9 @@ export const discard = (form) => forget(`sent ${form}`);
 export const isUnderWay = (entry) => ["sending", "queued"].includes(entry?.state);
 export const isLate = (entry) => entry?.state === "queued" && Date.now() - entry.at > PATIENCE_MS;
 export const anyLate = () => keysUnder("sent ").map(recall).some(isLate);
+
+// A command that has had its answer is over, and the same words again are a new one.
+const isOver = (entry) => entry.topic === "commands" && entry.state === "answered";
 
 // Takes up what an earlier page load left unanswered.
 export function openOutbox(current) {
@@ -33,10 +37,11 @@ export function openOutbox(current) {
 // `about` goes into the entry. Throws if the server turns it away, and then nothing was sent.
 export async function send(form, topic, fields, about) {
   const [key, content, sender] = [`sent ${form}`, toJson(fields), session];
+  keysUnder("sent ")
+    .filter((each) => isOver(recall(each)) && Date.now() - recall(each).at > ANSWERS_KEPT_MS)
+    .forEach(forget);
   const earlier = recall(key);
-  // A command that has had its answer is over, and the same words again are a new one.
-  const isOver = topic === "commands" && earlier?.state === "answered";
-  const again = earlier?.content === content && !isOver;
+  const again = earlier?.content === content && !isOver(earlier);
   const id = again ? earlier.id : newId();
   const entry = { ...about, topic, id, content, at: Date.now(), state: "sending" };
   remember(key, entry);
