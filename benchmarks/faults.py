@@ -3,7 +3,7 @@
     python benchmarks/faults.py            # starts no fault after 15 minutes
     python benchmarks/faults.py --small    # each kind of fault once
 
-It starts Kafka, a shop and eight workers of its own, and prints the tables of docs/guarantees.md.
+It starts Kafka, a shop and eight workers of its own, and prints the manual's tables.
 It exits 1 on a violation, or if too few faults struck, and then keeps its logs.
 """
 

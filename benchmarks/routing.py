@@ -4,7 +4,7 @@
 
 Add --wordings and --languages for the model-labelled sets in benchmarks/wordings, which go through
 the whole example desk. Any part may be left out. Models are trained, saved and asked as a user's
-would be, in a temporary folder. docs/local-model.md describes the files and has the figures.
+would be, in a temporary folder. The guide to the local model has the files and the figures.
 """
 
 import argparse

@@ -1,1 +1,1 @@
-"""Tidegate's speed and memory, beside its peers. docs/performance.md gives the method."""
+"""Tidegate's speed and memory, beside its peers. docs/reference/performance.md gives the method."""

@@ -190,7 +190,7 @@ def test_missing_topics_and_a_missing_broker_are_named(desk):
 
 
 def test_the_manuals_first_example_prints_what_it_says(desk, monkeypatch, capsys):
-    manual = (Path(__file__).parents[2] / "docs" / "client.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/09-client.md").read_text()
     code = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
     monkeypatch.setenv("TIDEGATE_CONFIG", str(desk.config))
     exec(code)

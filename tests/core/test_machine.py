@@ -28,7 +28,7 @@ def diagram():
 
 
 def test_the_manuals_diagram_is_drawn_from_the_table():
-    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/contributing/architecture.md").read_text()
     assert f"```mermaid\n{diagram()}\n```" in page, f"Put this in the page:\n{diagram()}"
 
 

@@ -7,7 +7,7 @@ import yaml
 
 from tidegate.decisions import DeciderSettings
 
-PAGE = (Path(__file__).parents[2] / "docs" / "decisions.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/decisions.md").read_text()
 
 
 def blocks(language):

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "guarantees.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/guarantees.md").read_text(encoding="utf-8")
 
 
 def test_every_test_that_the_page_names_exists():

@@ -191,7 +191,7 @@ def test_the_resume_desk_needs_only_settings():
 
 def test_the_manuals_example_runs(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs" / "testing.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/06-testing.md").read_text()
     names = {}
     exec(page.split("```python")[1].split("```")[0], names)
     assert names["pipeline"].result("r-1").status == "completed"

@@ -1,4 +1,4 @@
-"""From what release 0.1.0 stored to today's workers, by the steps in docs/upgrading.md."""
+"""From what release 0.1.0 stored to today's workers, by the manual's steps."""
 
 import json
 from contextlib import contextmanager

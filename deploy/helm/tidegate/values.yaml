@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these. Copy your desk to `desk/` beside this file first.
+# docs/guides/21-kubernetes.md explains these. Copy your desk to `desk/` beside this file first.
 
 # Built from the repository's Dockerfile, such as registry.example.com/tidegate:1.
 image: ""

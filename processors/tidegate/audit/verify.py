@@ -1,4 +1,4 @@
-"""Every check of the log. docs/audit.md says what each can and cannot catch."""
+"""Every check of the log. docs/guides/24-audit.md says what each can and cannot catch."""
 
 from collections.abc import Iterable
 

@@ -14,7 +14,7 @@ from tidegate.settings import Settings
 app = typer.Typer(add_completion=False)
 
 _ELSEWHERE = (
-    "The audit log has ids, digests, and the arguments and facts that docs/audit.md lists.",
+    "The audit log has ids, digests, and the arguments and facts that the audit guide lists.",
     "Workers' state folders may keep old values until RocksDB rewrites its files. To be sure, "
     "delete them once the state topics are compacted.",
     "Tidegate cannot reach exports, training files, backups, targets, model providers or your own "

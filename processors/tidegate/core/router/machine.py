@@ -4,7 +4,7 @@
 - An event that its state does not list changes nothing. So a second answer or a stale verdict is
   dropped, and a request never forks.
 - A handler returns the next state. Its return type lists where it can lead, which mypy checks, and
-  the diagram in docs/architecture.md is drawn from that.
+  the diagram in docs/contributing/architecture.md is drawn from that.
 """
 
 from collections.abc import Callable
