@@ -1,10 +1,12 @@
 """One version stands for one set of rules, and an edit names the waiting calls that it fails."""
 
+import asyncio
 import json
 
 import pytest
 
 from tests.support.world import SUPERVISOR, World, desk_with, refund
+from tidegate.adapters.runner import JobRunner
 from tidegate.core.policy import Bundle, Policy
 from tidegate.core.router.states import RequestRecord
 from tidegate.core.stage import PolicyBehindError, TaskRefusedError
@@ -84,3 +86,30 @@ def test_a_renamed_tool_names_held_and_queued_calls(waiting):
 def test_a_changed_partition_names_the_calls_that_were_placed_by_the_old_one(waiting):
     policy = desk_with(tools={"refund_order": {"partition_by": "tenant"}})[1]
     assert ["key_mismatch" in sentence for sentence in stranded(waiting, policy)] == [True, True]
+
+
+def test_a_queued_call_that_no_longer_fits_is_not_said_to_be_refused_by_its_target(waiting):
+    tool = {
+        "arguments": {"properties": {"till": {"type": "string"}}},
+        "adapter": {"url": "http://127.0.0.1:8400/tills/{till}"},
+    }
+    tool["arguments"]["required"] = ["order_id", "amount_cents", "till"]
+    desk, policy = desk_with(tools={"refund_order": tool}, policy={"version": 2})
+    waiting.deploy(desk, policy)
+    waiting.command("resume", SUPERVISOR, tool="refund_order")
+
+    async def run(job):
+        runner = JobRunner(desk.tools, output_bytes=1000)
+        try:
+            return await runner.run(job)
+        finally:
+            await runner.aclose()
+
+    waiting.report(asyncio.run(run(waiting.next_job())))
+    waiting.run()
+    result = waiting.result("queued")
+    assert (result.status, result.reason.message) == (
+        "failed",
+        "The call could not be made, so its target never saw it: "
+        "the URL needs till, which is empty.",
+    )

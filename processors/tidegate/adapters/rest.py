@@ -18,6 +18,7 @@ from tidegate.adapters.requests import Request, Requests
 from tidegate.core.desk.adapters import Rest
 from tidegate.core.desk.outcome import Conditions
 from tidegate.core.desk.urls import UnfitValueError
+from tidegate.core.dispatcher.moves import UNWRITABLE
 
 # Under the 5 s after which many servers close an idle connection.
 _KEEP_ALIVE_SECONDS = 4
@@ -90,7 +91,7 @@ class RestAdapter:
         try:
             return await self._exchange(call, self._requests.to_send(call), self._send_rules)
         except UnfitValueError as error:
-            return Reply("failed", error=str(error))
+            return Reply("failed", error=f"{UNWRITABLE}: {error}")
         except NoCredentialsError as error:
             return error.reply
 

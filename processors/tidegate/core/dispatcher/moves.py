@@ -23,6 +23,8 @@ _LONGEST_PAUSE = timedelta(hours=1)
 # A real-time timer that fires later than this was held up by an outage.
 _ON_TIME = timedelta(seconds=1)
 
+# An adapter's error starts so if it could not turn the arguments into a request.
+UNWRITABLE = "The call could not be made, so its target never saw it"
 CANCELLED = Reason(code="cancelled", message="The call was cancelled before it was sent.")
 _FACTS_EXPIRED = Reason(
     code="facts_expired", message="The call was not sent, because its facts had grown too old."
@@ -53,6 +55,8 @@ def next_move(
         return "ask" if tool.can_be_asked and patient else "tell_unknown"
 
     error = delivery.cause.removesuffix(".")
+    if delivery.refused and error.startswith(UNWRITABLE):
+        return Reason(code="tool_failed", message=f"{error}.")
     if delivery.refused:
         return Reason(code="tool_failed", message=f"The target refused the call: {error}.")
     if delivery.told_unknown:
