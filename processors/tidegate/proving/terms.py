@@ -38,6 +38,11 @@ def value_of(model: z3.ModelRef, term: Term) -> Any:
         return value.as_long()
     if z3.is_real(value):
         return float(value.as_fraction())
+    # Z3 can leave a string of its model as a sum of parts, or as a part that is repeated.
+    if z3.is_app_of(value, z3.Z3_OP_SEQ_CONCAT):
+        return "".join(value_of(model, part) for part in value.children())
+    if value.decl().name() == "str.power":
+        return value_of(model, value.arg(0)) * value_of(model, value.arg(1))
     # `as_string` gives escapes, which cannot be told from text that looks like them.
     length = z3.Z3_get_string_length(value.ctx_ref(), value.as_ast())
     codes = (ctypes.c_uint * length)()
