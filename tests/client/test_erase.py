@@ -15,10 +15,11 @@ NOW, DAY_MS = datetime(2030, 1, 1, tzinfo=UTC), 86_400_000
 
 def test_it_ends_a_held_refund_and_says_where_copies_remain(tidegate, desk):
     (held,) = tidegate("send", *REFUND, "--id", "held", *AGENT, "--json").rows
-    assert tidegate("erase", "agent-4", *AGENT).status == 1
+    refused = tidegate("erase", "agent-4", *AGENT)
+    assert (refused.status, refused.err, "not_permitted" in refused.out) == (1, "", True)
     assert held["approval_id"] in tidegate("approvals", "list").out
 
-    command = ("erase", "agent-4", "--command-id", "e", *SUPERVISOR)
+    command = ("erase", "agent-4", "--id", "e", *SUPERVISOR)
     answer, left = tidegate(*command, "--json").rows
     assert answer["reason"]["message"] == "The content of 1 request is erased."
     assert held["approval_id"] not in tidegate("approvals", "list").out
