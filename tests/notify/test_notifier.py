@@ -214,3 +214,17 @@ def test_a_service_that_is_down_leaves_its_url_in_no_log(monkeypatch, tmp_path):
     finally:
         root.setLevel(level)
     assert records == []
+
+
+def test_a_spot_check_is_told_only_to_those_who_ask_for_it(desk):
+    world = World(routing={"spot_check": 1})
+    world.request(text="Where is order 1842?")
+    world.route("lookup")
+    world.end_job(output={"status": "shipped", "item": "Kettle"})
+    desk.start(
+        entry("ALL"),
+        entry("REVIEWS", kinds=["review"]),
+        entry("CHECKERS", kinds=["spot_check"]),
+        approvals=[world.approval()],
+    )
+    assert desk.told() == ["CHECKERS"]

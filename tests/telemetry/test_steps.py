@@ -225,7 +225,7 @@ def test_gauges_scan_a_task_once_and_then_follow_its_steps(scans, monkeypatch):
     world.wait(minutes=5)
     world.sample()
     monkeypatch.setattr(time, "time", lambda: world.now.timestamp())
-    waiting = {"tool_call": 2, "review": 0, "unknown_outcome": 1}
+    waiting = {"tool_call": 2, "review": 0, "unknown_outcome": 1, "spot_check": 0}
     assert world.series("tidegate.waiting", "kind") == waiting
     assert world.series("tidegate.waiting.oldest", "kind")["tool_call"] == 900
 
@@ -330,3 +330,13 @@ def test_error_text_is_stripped_before_export(scope):
     assert "Smith" not in span.to_json()
     assert span.status.status_code == StatusCode.ERROR
     assert dict(span.attributes) == {"error.type": "tool_error"}
+
+
+def test_a_spot_check_does_not_count_as_a_waiting_review():
+    world = Watched(routing={"spot_check": 1})
+    world.request(text="Where is order 1842?")
+    world.route("lookup")
+    world.end_job(output={"status": "shipped", "item": "Kettle"})
+    world.sample()
+    waiting = world.series("tidegate.waiting", "kind")
+    assert (waiting["review"], waiting["spot_check"]) == (0, 1)

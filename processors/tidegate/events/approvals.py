@@ -16,6 +16,8 @@ CommandType = Literal[
 
 # The reason code of a review that checks an automatic route, after its request was answered.
 SPOT_CHECK = "spot_check"
+# Notices and gauges keep spot checks apart from reviews, since no requester waits for one.
+WaitKind = Literal[Kind, "spot_check"]
 
 COMMANDS_TAKEN: dict[Kind, tuple[CommandType, ...]] = {
     "tool_call": ("approve", "reject"),
@@ -102,6 +104,10 @@ class Approval(Event):
     calls: list[Call] = Field(default_factory=list)
     draft: str | None = None
     reply: str | None = None
+
+
+def wait_kind(approval: Approval) -> WaitKind:
+    return "spot_check" if approval.reason.code == SPOT_CHECK else approval.kind
 
 
 class Command(Input):

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from tidegate.events import keys
+from tidegate.events.approvals import SPOT_CHECK
 from tidegate.notify.items import Item
 from tidegate.settings.notify import NotifySettings
 
@@ -79,4 +80,4 @@ class Channel:
         kinds, roles = self.entry.kinds, self.entry.roles
         # An item that names no role might be for anyone, and must not go untold.
         for_them = not roles or not item.roles or not item.roles.isdisjoint(roles)
-        return for_them and (not kinds or item.kind in kinds)
+        return for_them and (item.kind in kinds if kinds else item.kind != SPOT_CHECK)

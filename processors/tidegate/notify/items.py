@@ -3,14 +3,14 @@
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from tidegate.events.approvals import Approval, Kind
+from tidegate.events.approvals import Approval, WaitKind, wait_kind
 
 
 class Item(NamedTuple):
     """`rules` are the ids of the rules that hold a call, or else the code of the reason."""
 
     approval_id: str
-    kind: Kind
+    kind: WaitKind
     tool: str | None
     rules: tuple[str, ...]
     roles: frozenset[str]
@@ -21,7 +21,7 @@ class Item(NamedTuple):
         roles = approval.roles or [role for rule in approval.rules for role in rule.roles]
         return cls(
             approval.approval_id,
-            approval.kind,
+            wait_kind(approval),
             approval.tool,
             tuple(rule.id for rule in approval.rules) or (approval.reason.code,),
             frozenset(roles),

@@ -6,14 +6,15 @@ from datetime import UTC
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from tidegate.events.approvals import Kind
+from tidegate.events.approvals import WaitKind
 from tidegate.notify.items import Item
 from tidegate.settings.console import ConsoleSettings
 
-_TITLES: dict[Kind, str] = {
+_TITLES: dict[WaitKind, str] = {
     "tool_call": "a call waits for approval",
     "review": "a request waits for review",
     "unknown_outcome": "a call's outcome is unknown",
+    "spot_check": "an automatic answer waits for a spot check",
 }
 _MOST_LINES = 10
 

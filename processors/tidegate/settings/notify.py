@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from tidegate.core.desk.base import Duration, Section
-from tidegate.events.approvals import Kind
+from tidegate.events.approvals import WaitKind
 from tidegate.settings.kafka import Secret
 
 NOTIFY = "notify"
@@ -13,9 +13,9 @@ NOTIFY = "notify"
 
 
 class NotifySettings(Section):
-    """One Apprise URL. Without `kinds` or `roles` it is told of every kind, for every role."""
+    """One Apprise URL. By default it is told of all but spot checks, for every role."""
 
     url: Secret
-    kinds: list[Kind] | None = Field(None, min_length=1)
+    kinds: list[WaitKind] | None = Field(None, min_length=1)
     roles: list[Annotated[str, Field(min_length=1)]] | None = Field(None, min_length=1)
     after: Duration | None = None

@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol, get_args
 
 from tidegate.core.router.states import Waiting
 from tidegate.core.stage import State
-from tidegate.events.approvals import Kind
+from tidegate.events.approvals import WaitKind
 from tidegate.telemetry.instruments import Instruments, Key
 from tidegate.telemetry.steps import Taken
 
@@ -70,7 +70,7 @@ class WaitingGauges:
     def _opened(self) -> dict[str, list[float]]:
         """A worker without tasks knows nothing, which is not the same as zero."""
         tasks = self._tasks
-        opened: dict[str, list[float]] = {kind: [] for kind in get_args(Kind) if tasks}
+        opened: dict[str, list[float]] = {kind: [] for kind in get_args(WaitKind) if tasks}
         for waits in tasks.values():
             for wait in waits.copy().values():
                 opened[wait.kind].append(wait.since)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from tidegate.core.router.states import AuthenticatedCommand, Waiting
-from tidegate.events.approvals import Approval, ApprovalState
+from tidegate.events.approvals import Approval, ApprovalState, wait_kind
 from tidegate.events.audit import ApprovalEntry
 from tidegate.events.erasure import erased_approval
 
@@ -15,7 +15,7 @@ def begin(case: "Case", approval: Approval) -> None:
     """Record a wait. `show` publishes it."""
     if approval.approval_id not in case.past.approvals:
         case.past.approvals.append(approval.approval_id)
-    waiting = Waiting(kind=approval.kind, opened_at=approval.opened_at)
+    waiting = Waiting(kind=wait_kind(approval), opened_at=approval.opened_at)
     case.step.put(f"waiting:{approval.approval_id}", waiting)
     _audit(case, approval)
 
