@@ -2,7 +2,17 @@
 
 import pytest
 
-from tests.support.hotel import CLERK, FINANCE, GUEST, MANAGERS, RULES, Hotel, credit, hotel_desk
+from tests.support.hotel import (
+    CLERK,
+    DESK,
+    FINANCE,
+    GUEST,
+    MANAGERS,
+    RULES,
+    Hotel,
+    credit,
+    hotel_desk,
+)
 from tests.support.world import AGENT, CUSTOMER, SUPERVISOR, World, cancel_shipment, refund
 from tidegate.core.memory import Message
 from tidegate.errors import InputError
@@ -259,3 +269,62 @@ class TestATurnWhoseWriteDoesNotSucceed:
         world.end_job()
         world.draft(reply="I have refunded 100 cents.")
         assert world.result().status == status
+
+
+@pytest.mark.parametrize(
+    ("rate", "answer", "credited"), [(1, None, [200]), (100, "further_approval", [])]
+)
+def test_a_lowering_is_no_vote_on_a_price_that_has_risen(rate, answer, credited):
+    cents = {"value": "minor_units(args.amount, 2) * stay.rate"}
+    hotel = Hotel(tools={"credit": {"facts": {"cents": cents}}})
+    hotel.system["S1"] |= {"rate": 1, "paid": 10**9}
+    hotel.credit(250)
+    hotel.system["S1"]["rate"] = rate
+    assert code(hotel.decide("approve", ONE, arguments={"amount": 200})) == (True, answer)
+    assert (hotel.credited, hotel.approval().facts["cents"]) == (credited, 20_000 * rate)
+
+
+def test_a_lowering_is_a_vote_where_the_facts_need_no_read():
+    rules = """@id("all") permit (principal, action, resource);
+    @id("large") @ask("manager") forbid (principal, action == Action::"gift", resource)
+    when { context.facts.cents > 10000 };"""
+    tool = DESK["tools"]["credit"]
+    tool = tool | {"reads": {}, "facts": {"cents": tool["facts"]["cents"]}}
+    hotel = Hotel(rules, tools={"gift": tool})
+    hotel.request("r", CLERK, operation=credit(250) | {"tool": "gift"})
+    assert code(hotel.decide("approve", ONE, arguments={"amount": 200})) == (True, None)
+    assert [effect.arguments["amount"] for effect in hotel.events("outbox")] == [200]
+
+
+def test_a_change_that_leaves_the_call_as_it_was_is_a_plain_approval():
+    hotel = held()
+    hotel.system["S1"], stay = "down", hotel.system["S1"]
+    answer = hotel.decide("approve", ONE, arguments={"why": None})
+    assert code(answer) == (False, "facts_unavailable")
+    hotel.system["S1"] = stay
+    assert code(hotel.decide("approve", ONE, arguments={"why": None})) == (True, None)
+    assert hotel.credited == [250]
+
+
+@pytest.mark.parametrize(("second", "status"), [("S1", "completed"), ("S2", "pending_review")])
+def test_with_no_partition_argument_only_the_same_call_makes_a_write_good(second, status):
+    hotel = Hotel(tools={"credit": {"partition_by": "principal"}})
+    hotel.system |= {"S1": "down", "S2": hotel.system["S1"]}
+    hotel.request("r", CLERK, text="Credit my stays")
+    hotel.route("draft")
+    hotel.draft(credit(5))
+    hotel.system["S1"] = hotel.system["S2"]
+    hotel.draft(credit(5, second))
+    hotel.end_job()
+    hotel.draft(reply="I have credited them.")
+    assert hotel.result().status == status
+
+
+def test_the_requester_is_not_told_why_a_reviewers_write_is_held():
+    hotel = Hotel(RULES.replace('@ask("manager")', '@ask("manager") @message("Suspected fraud.")'))
+    hotel.request("r", GUEST, text="Help")
+    hotel.route("review")
+    hotel.decide("review", CLERK, operation=credit(250))
+    assert hotel.approval().reason.message == "Suspected fraud."
+    assert hotel.ending() == ("pending_approval", "approval_required")
+    assert "fraud" not in hotel.result().model_dump_json()

@@ -326,3 +326,30 @@ def test_an_amount_that_nothing_bounds_is_found(rule, unbounded):
     watching = f'@id("b") @observe forbid {CREDITS} when {{ context.facts.cents > 1 }};'
     _, policy = hotel_desk(f'@id("a") forbid {CREDITS} when {{ {rule} }};{watching}')
     assert list(unbounded_amounts(policy)) == unbounded
+
+
+@pytest.mark.parametrize(("deadline", "seconds"), [(None, 5), (START + timedelta(seconds=4), 2)])
+def test_a_read_that_only_an_observed_rule_uses_cannot_hold_a_call(deadline, seconds):
+    spare = {"tool": "get_room", "arguments": {"room": "99"}}
+    busy = {"type": "boolean", "value": "spare.busy"}
+    hotel = Hotel(
+        f'{RULES} @id("busy") @observe forbid {CREDITS} when {{ context.facts.busy }};',
+        tools={"credit": {"reads": {"spare": spare}, "facts": {"busy": busy}}},
+    )
+    hotel.system["S1"]["rooms"] = []
+    assert hotel.command("pause", MANAGER, tool="get_room").accepted
+    hotel.credit(10, deadline=deadline)
+    assert hotel.credited == []
+    hotel.wait(seconds=seconds)
+    assert hotel.credited == [10]
+    assert hotel.entries("verdict")[-1].observe_errors == ["busy"]
+    assert "read" not in kept(hotel)
+
+
+def test_a_read_whose_arguments_would_not_fit_in_a_record_is_not_made():
+    rooms = {"arguments": {"room": "lists.range(40).map(i, stay.card)"}}
+    hotel = Hotel(tools={"credit": {"reads": {"rooms": rooms}}})
+    hotel.system["S1"]["card"] = "x" * 60_000
+    hotel.credit(10)
+    assert hotel.ending() == ("denied", "policy_error")
+    assert [call.tool for call in hotel.events("tool-calls")] == ["get_stay", "credit"]

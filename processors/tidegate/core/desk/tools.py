@@ -19,7 +19,7 @@ from tidegate.core.desk.facts import MOST_FACTS, MOST_READS, Fact, Read, check_e
 from tidegate.core.desk.retry import Retry
 
 Promise = Literal["read_only", "honours_keys", "can_be_asked", "none"]
-_BUILT_IN_KEYS = ("principal", "tenant")
+BUILT_IN_KEYS = ("principal", "tenant")
 
 
 def _window(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
@@ -79,7 +79,7 @@ class Signature(Section):
         """The arguments that running limits sum or are kept by."""
         named = {limit.per or self.partition_by for limit in self.limits.values()}
         summed = {limit.sum for limit in self.limits.values() if limit.sum}
-        return named - set(_BUILT_IN_KEYS) | summed - self.summed_facts
+        return named - set(BUILT_IN_KEYS) | summed - self.summed_facts
 
     @property
     def summed_facts(self) -> set[str]:
@@ -192,7 +192,7 @@ class Tool(Signature):
         return options
 
     def _check_key(self, key: str, place: str) -> None:
-        if key in _BUILT_IN_KEYS:
+        if key in BUILT_IN_KEYS:
             return
         options = self._required(key, place)
         one_type = len({option.get("type") for option in options}) == 1

@@ -15,6 +15,7 @@ from tidegate.events.base import Identity
 Scope = dict[str, Any]
 # One fact, and all of a call's, as JSON. They go into the audit log and the approver's snapshot.
 _FACT_BYTES, _ALL_FACTS_BYTES = 8_192, 32_768
+_READ_BYTES, _READ_LEVELS = 65_536, 32
 
 
 def scope_of(arguments: dict[str, Any], who: Identity, now: datetime) -> Scope:
@@ -41,6 +42,9 @@ class PlannedRead(NamedTuple):
 
     def _arguments(self, scope: Scope) -> dict[str, Any]:
         values = {name: each.evaluate(scope) for name, each in self.arguments.items()}
+        # They come from a target's reply, and must fit in a record as a caller's arguments do.
+        if not keys.nests_within(values, _READ_LEVELS) or keys.json_size(values) > _READ_BYTES:
+            raise ExpressionError
         return {name: keys.canonical(value) for name, value in values.items() if value is not None}
 
 

@@ -14,9 +14,11 @@ from tidegate.core.router.states import (
     PendingCall,
     ReadingFacts,
 )
+from tidegate.events import keys
 from tidegate.events.approvals import Rule
 from tidegate.events.base import Reason
 from tidegate.events.calls import Amendment, Hold, Verdict, Vote
+from tidegate.events.requests import Call
 
 _MORE = Reason(code="more_approvals", message="Your approval counts. The call needs more.")
 _ANOTHER = Reason(code="further_approval", message="The changed call waits under a new approval.")
@@ -31,10 +33,7 @@ def approve(
     case: Case, state: AwaitingApproval, sent: AuthenticatedCommand
 ) -> AwaitingApproval | ReadingFacts | AtGateway:
     approval, held = state.approval, case.request.calls[-1]
-    given = (sent.command.arguments or {}).items()
-    # Python finds True equal to 1, and JSON does not.
-    changes = {n: v for n, v in given if repr(held.arguments.get(n, ...)) != repr(v)}
-    if changes:
+    if changes := _changes(case, held, sent.command.arguments or {}):
         return _amend(case, state, sent, changes)
     earlier = _standing(case, state)
     unmet = votes.unmet(approval.rules, earlier)
@@ -53,6 +52,16 @@ def approve(
     snapshots.show(case, state.approval)
     replies.accept(case, sent, _MORE)
     return state
+
+
+def _changes(case: Case, held: Call, given: dict[str, Any]) -> dict[str, Any]:
+    """Those that make it another call. One under the same dedup key would take over its hold."""
+
+    def digest(arguments: dict[str, Any]) -> str:
+        return keys.digest(case.policy.without_stray_nulls(held.tool, arguments))
+
+    same = digest(held.arguments)
+    return {n: value for n, value in given.items() if digest(held.arguments | {n: value}) != same}
 
 
 def _would_count(sent: AuthenticatedCommand, rule: Rule, earlier: list[Vote]) -> bool:
@@ -163,10 +172,23 @@ def on_amended_hold(
 
 
 def _saw_these_facts(case: Case, amended: PendingCall, approving: Approving, hold: Hold) -> bool:
-    """A fact that is computed from the lowered argument changes with it, as its author expects."""
+    """A fact that is computed from the lowered argument changes with it, as its author expects.
+
+    That must be the only cause: a lower quantity at a price that has since risen may cost more.
+    """
     assert amended.amendment is not None
-    plan, shown = case.policy.plans.get(approving.approval.tool or ""), approving.approval.facts
-    return all(
-        shown.get(name) == value or (plan and plan.depends_on(name, amended.amendment.changed))
-        for name, value in (hold.facts or {}).items()
+    tool, shown = approving.approval.tool or "", approving.approval.facts
+    changed, plan = amended.amendment.changed, case.policy.plans.get(tool)
+    who, arguments = amended.proposer or case.request.requester, case.request.calls[-2].arguments
+    unamended = (
+        approving.original_facts
+        or case.policy.facts_without_reads(tool, arguments, who, case.step.now)
+        or {}
     )
+
+    def follows_the_change(name: str) -> bool:
+        is_as_shown = name in shown and unamended.get(name) == shown[name]
+        return is_as_shown and plan is not None and plan.depends_on(name, changed)
+
+    watched = (hold.facts or {}).items()
+    return all(shown.get(name) == value or follows_the_change(name) for name, value in watched)

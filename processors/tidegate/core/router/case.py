@@ -177,6 +177,9 @@ class Case:
         if approval is None:
             return self._result("accepted", final=False)
         status, reason = _WAITING[approval.kind], approval.reason
+        if approval.kind == "tool_call" and approval.proposer_id:
+            # The rules that hold a reviewer's call tell of its arguments and its facts.
+            reason = Reason(code=reason.code, message="A step by staff waits for approval.")
         return self._result(status, final=False, reason=reason, approval_id=approval.approval_id)
 
     def finish(

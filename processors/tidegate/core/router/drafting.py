@@ -3,6 +3,7 @@
 import orjson
 
 from tidegate.core.desk.drafts import turn_problem
+from tidegate.core.desk.tools import BUILT_IN_KEYS
 from tidegate.core.router import calls, questions, spending, waits
 from tidegate.core.router.case import DEADLINE_PASSED, Case
 from tidegate.core.router.states import (
@@ -67,19 +68,27 @@ def _stop_turn_after(case: Case, call: Call) -> None:
 def _writes_not_done(case: Case) -> list[str]:
     """The tools of the draft's writes that did not succeed, and that no later call made good.
 
-    A later success makes good a call of its tool for the same value of `partition_by`.
+    A later success makes good a call of its tool that is about the same thing.
     """
     request = case.request
     undone: dict[tuple[str, str], str] = {}
     drafted = {index for indexes in request.rounds for index in indexes}
     for index, call in enumerate(request.calls):
-        about = call.tool, case.policy.partition_key(call.tool, request.requester, call.arguments)
+        about = call.tool, _subject(case, call)
         if call.outcome == "succeeded":
             undone.pop(about, None)
         elif index in drafted and case.is_write(call.tool):
             # A model can write anything in the place of a tool's name.
             undone[about] = call.tool if call.tool in case.desk.tools else "a call of no known tool"
     return list(dict.fromkeys(undone.values()))
+
+
+def _subject(case: Case, call: Call) -> str:
+    """Only an argument under `partition_by` says that two different calls are about one thing."""
+    tool = case.desk.tools.get(call.tool)
+    if tool is None or tool.partition_by in BUILT_IN_KEYS:
+        return call.dedup_key
+    return case.policy.partition_key(call.tool, case.request.requester, call.arguments)
 
 
 def _go_on(case: Case) -> Drafting:

@@ -24,6 +24,8 @@ from tidegate.events.calls import OUTPUT_DROPPED, Outcome, Reading, Recall, Verd
 _FRESH = timedelta(seconds=30)
 _MOST_STALE_READINGS = 5
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 60
+# An `@observe` rule changes nothing, so a target that only it reads may not hold a call up.
+_OBSERVED_WAIT = timedelta(seconds=5)
 
 
 def to_gateway(
@@ -71,7 +73,11 @@ def pause(case: Case, state: AtGateway | ReadingFacts) -> ReadingFacts:
 
 
 def on_timeout(case: Case, state: ReadingFacts) -> ReadingFacts | AtGateway:
-    """The pause is over, or the deadline has passed, for which the gateway denies the call."""
+    """A pause or the wait for observed reads is over, or the deadline has passed."""
+    if state.policy_hash == case.policy.hash:
+        plan = case.policy.plans.get(case.request.calls[-1].tool)
+        if plan and _only_observed_are_out(state, plan):
+            return _conclude(case, state, plan)
     return _start_over(case, state)
 
 
@@ -149,9 +155,27 @@ def _go_on(case: Case, state: ReadingFacts, plan: FactPlan) -> ReadingFacts | At
         state.reads[name] = list(begun)
         state.partition_keys |= begun
         state.unanswered |= dict.fromkeys(begun, name)
-    if state.unanswered:
-        return state
-    return _submit(case, state, plan.compute(_scope(case, state, plan, frozenset(plan.reads))))
+    if not state.unanswered:
+        return _conclude(case, state, plan)
+    if _only_observed_are_out(state, plan):
+        now, deadline = case.step.now, case.request.deadline
+        due = now + min(_OBSERVED_WAIT, (deadline - now) / 2 if deadline else _OBSERVED_WAIT)
+        state.due = min(due, state.due or due)
+    return state
+
+
+def _only_observed_are_out(state: ReadingFacts, plan: FactPlan) -> bool:
+    return bool(state.unanswered) and set(state.unanswered.values()) <= plan.optional_reads
+
+
+def _conclude(case: Case, state: ReadingFacts, plan: FactPlan) -> AtGateway:
+    """Compute the facts from the reads that have ended."""
+    state.reads |= dict.fromkeys(state.unanswered.values())
+    scope = _scope(case, state, plan, frozenset(plan.reads))
+    if state.approving and state.approving.original:
+        as_held = {"args": case.request.calls[-2].arguments}
+        state.approving.original_facts = plan.compute(scope | as_held)
+    return _submit(case, state, plan.compute(scope))
 
 
 def _scope(case: Case, state: ReadingFacts, plan: FactPlan, needed: frozenset[str]) -> Scope:

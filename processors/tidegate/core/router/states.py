@@ -6,7 +6,7 @@ answer to. `machine.py` has the table of what moves a request from one state to 
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -116,13 +116,15 @@ class Approving(Stored):
     """An approval that stays open until the gateway has judged the person's `command`.
 
     `votes` are the earlier ones. If the command amends the call, `original` is the call as it was
-    held, and the pending call is the amended one.
+    held, and the pending call is the amended one. `original_facts` are then those that the latest
+    reads give for the original's arguments.
     """
 
     approval: Approval
     command: AuthenticatedCommand
     votes: list[Vote] = Field(default_factory=list)
     original: PendingCall | None = None
+    original_facts: dict[str, Any] | None = None
 
 
 class ReadingFacts(Stored):
