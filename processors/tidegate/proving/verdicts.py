@@ -8,8 +8,8 @@ import z3
 from tidegate.core.desk.tools import Signature
 from tidegate.core.policy import Policy
 from tidegate.core.policy.arguments import Arguments
-from tidegate.core.policy.judge import FOR_PEOPLE
 from tidegate.core.policy.names import Node, may_cover
+from tidegate.core.policy.people import FOR_PEOPLE
 from tidegate.core.policy.schema import COMMAND_ACTIONS, SHAPES
 from tidegate.core.policy.shapes import Shape
 from tidegate.events.approvals import Rule

@@ -1,31 +1,21 @@
 """The verdict: a function of the policy, a call's input and the time, and of nothing else."""
 
 import hashlib
-import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
-import jsonschema_rs
-
 from tidegate.core.desk import Desk
-from tidegate.core.desk.base import IDENTIFIER
-from tidegate.core.desk.schemas import alternatives, is_null
 from tidegate.core.policy import limits, votes
 from tidegate.core.policy.arguments import Arguments
 from tidegate.core.policy.bundle import Bundle
-from tidegate.core.policy.facts import FactPlan, scope_of
+from tidegate.core.policy.inputs import Inputs
+from tidegate.core.policy.people import People
 from tidegate.core.policy.rules import Question, Rules
-from tidegate.core.policy.schema import has_type
-from tidegate.events import keys
 from tidegate.events.approvals import Rule
 from tidegate.events.audit import PolicyRecord, VerdictInput
-from tidegate.events.base import Identity, Origin, Reason, Ruling
-from tidegate.events.calls import Consent, Hold, Vote
-
-_DESK = {"type": "Desk", "id": "desk"}
-# An agent neither decides what waits for a person nor erases, whatever other roles it holds.
-FOR_PEOPLE = ("approve", "review", "resolve", "erase")
+from tidegate.events.base import Identity, Reason, Ruling
+from tidegate.events.calls import Hold
 
 
 class Judgement(NamedTuple):
@@ -56,7 +46,10 @@ FACTS_UNAVAILABLE = Reason(
 
 
 class Policy:
-    """A validated bundle. A bad rule raises `InputError` with its file and line."""
+    """A validated bundle. A bad rule raises `InputError` with its file and line.
+
+    It is also the one door to `Inputs` and `People`, so that all three come from the same bundle.
+    """
 
     def __init__(self, text: str, *, strict: bool = False) -> None:
         """`text` is a `Bundle` as JSON, as the `policies` topic holds it.
@@ -70,115 +63,19 @@ class Policy:
         tools = self.bundle.tools
         self._arguments = {name: Arguments(tools[name], self.bundle.format) for name in tools}
         self.rules = Rules(self.bundle, self._arguments, strict=strict)
-        # By tool: the arguments that a verdict depends on, and those that audit holds in clear.
-        self.needed = {name: self.rules.reads[name] | tools[name].counted_by for name in tools}
-        self.recorded = {name: self._arguments[name].recorded(self.needed[name]) for name in tools}
-        self.plans = {
-            name: self._plan(name) for name, tool in tools.items() if tool.reads or tool.facts
-        }
-        self.recorded_facts = {
-            name: self.rules.facts_read(name, self.rules.parsed)
-            | {fact for fact, its in tool.facts.items() if its.type in ("integer", "boolean")}
-            for name, tool in tools.items()
-        }
-        self._validators = {
-            name: jsonschema_rs.validator_for(
-                tool.arguments, mask="the value", validate_formats=True, offline=True
-            )
-            for name, tool in tools.items()
-        }
-
-    def _plan(self, name: str) -> FactPlan:
-        tool, rules = self.bundle.tools[name], self.rules
-        decisive = rules.facts_read(name, rules.parsed.keys() - rules.observed) | tool.summed_facts
-        return FactPlan(tool, rules.facts_read(name, rules.observed) - decisive)
+        self._people = people = People(self.bundle, self.rules)
+        self.visible = people.visible
+        self.may, self.roles_that_may = people.may, people.roles_that_may
+        self.refuse_approver, self.standing_votes = people.refuse_approver, people.standing_votes
+        inputs = Inputs(self.bundle, self.rules, self._arguments, people)
+        self.plans, self.needed = inputs.plans, inputs.needed
+        self.recorded, self.recorded_facts = inputs.recorded, inputs.recorded_facts
+        self.input_of, self.facts_without_reads = inputs.input_of, inputs.facts_without_reads
+        self.without_stray_nulls = inputs.without_stray_nulls
 
     @classmethod
     def of(cls, desk: Desk, files: dict[str, str]) -> Self:
         return cls(Bundle.of(desk, files).model_dump_json(), strict=True)
-
-    def input_of(
-        self,
-        request_key: str,
-        *,
-        requester: Identity,
-        proposer: Identity | None = None,
-        tool: str,
-        arguments: dict[str, Any],
-        origin: Origin,
-        deadline: datetime | None = None,
-        facts: dict[str, Any] | None = None,
-    ) -> VerdictInput:
-        """A call as rules and the audit log may see it."""
-        if invalid := self._check_arguments(tool, arguments):
-            shown, facts = {"*": keys.text_digest(request_key, arguments)}, None
-        else:
-            recorded = self.recorded[tool]
-            shown = {
-                name: value if name in recorded else keys.text_digest(request_key, value)
-                for name, value in arguments.items()
-            }
-        if facts:
-            clear = self.recorded_facts[tool]
-            facts = {
-                n: v if n in clear else keys.text_digest(request_key, v) for n, v in facts.items()
-            }
-        return VerdictInput(
-            requester=self.visible(requester),
-            proposer=proposer and self.visible(proposer),
-            # A model can write anything in the place of a tool's name.
-            tool=tool if re.fullmatch(IDENTIFIER, tool) else keys.text_digest(request_key, tool),
-            arguments=shown,
-            invalid=invalid,
-            origin=origin,
-            deadline=deadline,
-            facts=facts,
-        )
-
-    def without_stray_nulls(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Leave out a null that was given for an optional argument whose schema takes none."""
-        if None not in arguments.values() or tool not in self.bundle.tools:
-            return arguments
-        root = self.bundle.tools[tool].arguments
-
-        def is_stray(name: str) -> bool:
-            optional = name in root["properties"] and name not in root["required"]
-            return optional and not any(map(is_null, alternatives(root["properties"][name], root)))
-
-        return {n: value for n, value in arguments.items() if value is not None or not is_stray(n)}
-
-    def facts_without_reads(
-        self, tool: str, arguments: dict[str, Any], who: Identity, now: datetime
-    ) -> dict[str, Any] | None:
-        """None if the tool has no facts, or needs reads for them."""
-        plan = self.plans.get(tool)
-        if plan is None or plan.needs_reads or self._check_arguments(tool, arguments):
-            return None
-        return plan.compute(scope_of(arguments, who, now))
-
-    def visible(self, who: Identity) -> Identity:
-        """Drop the attributes that the desk does not declare."""
-        declared = self.bundle.attributes
-        kept = {k: v for k, v in who.attributes.items() if k in declared and v is not None}
-        return who if kept == who.attributes else who.model_copy(update={"attributes": kept})
-
-    def _check_arguments(self, tool: str, arguments: dict[str, Any]) -> Reason | None:
-        if tool not in self._validators:
-            return Reason(code="unknown_tool", message="The desk has no such tool.")
-        if self._validators[tool].is_valid(arguments):
-            return None
-        error = next(self._validators[tool].iter_errors(arguments))
-        # The message reaches the audit log, so it may quote the schema and never the call.
-        declared = self.bundle.tools[tool].arguments["properties"]
-        place = next((str(part) for part in error.instance_path[:1]), "arguments")
-        problem = error.message[:300]
-        if error.schema_path == ["additionalProperties"]:
-            problem = f"the tool takes only {', '.join(declared) or 'an empty object'}"
-        elif {"additionalProperties", "propertyNames", "unevaluatedProperties"} & {
-            *error.schema_path
-        }:
-            problem = "it has a field that the schema does not allow"
-        return Reason(code="invalid_arguments", message=f"{place}: {problem}")
 
     def partition_key(self, tool: str, who: Identity, arguments: dict[str, Any]) -> str:
         return limits.partition_key(self.bundle.tools.get(tool), who, arguments)
@@ -212,8 +109,8 @@ class Policy:
         if (consent.given_at or now) >= (consent.expires_at or hold.expires_at):
             return _deny("approval_expired", "The approval has expired.")
         shown = {rule.id for rule in hold.rules}
-        given = self._votes(call, consent, hold)
-        refusal = FACTS_UNAVAILABLE if unavailable else self._refuse_consent(call, consent, hold)
+        given, refusal = self._people.weigh_consent(call, consent, hold)
+        refusal = FACTS_UNAVAILABLE if unavailable else refusal
         # A shown rule may since have come to need another role, or more people.
         today = [rule for rule in judgement.risks if rule.id in shown]
         # Format 1 kept such an approval waiting. Today a new one opens, under the rule as it is.
@@ -236,21 +133,6 @@ class Policy:
             return [], []
         return self.rules.observe(self._question(call, self.needed[call.tool]))
 
-    def _refuse_consent(self, call: VerdictInput, consent: Consent, hold: Hold) -> Reason | None:
-        authors = call.amendment.authors if call.amendment else []
-        return self.refuse_approver(
-            consent.approver, call.requester, call.proposer, call.tool, hold.rules, authors=authors
-        )
-
-    def _votes(self, call: VerdictInput, consent: Consent, hold: Hold) -> list[Vote]:
-        authors = call.amendment.authors if call.amendment else []
-        earlier = self.standing_votes(
-            consent.votes or [], call.requester, call.proposer, call.tool, hold.rules, authors
-        )
-        shown = {rule.id for rule in hold.rules}
-        within = [v.model_copy(update={"rules": sorted(shown & {*v.rules})}) for v in earlier]
-        return [*within, votes.vote_on(hold.rules, consent.approver)]
-
     def _facts_changed(self, call: VerdictInput, hold: Hold, rules: list[Rule]) -> bool:
         then = hold.facts or {}
         now = (call.facts or {}).items()
@@ -266,7 +148,7 @@ class Policy:
             return _deny("deadline_passed", "The request's deadline has passed.")
         if call.read_for:
             return self._judge_read(call.tool, call.read_for.tool)
-        if problem := self._mistyped(call.proposer or call.requester):
+        if problem := self._people.mistyped(call.proposer or call.requester):
             return _deny("invalid_principal", problem)
         question = self._question(call, self.rules.decisive_reads[call.tool])
         if trouble := self._trouble_with_facts(call):
@@ -338,85 +220,3 @@ class Policy:
         return " ".join(
             f"The rule {name} forbids this call. {messages.get(name, '')}".strip() for name in rules
         )
-
-    def _mistyped(self, who: Identity) -> str | None:
-        """Cedar finds values of two types unequal, without an error, which could skip a forbid."""
-        for name, kind in self.bundle.attributes.items():
-            if name in who.attributes and not has_type(who.attributes[name], kind):
-                return f"The principal's attribute {name} must have the type '{kind}'."
-        return None
-
-    def may(
-        self,
-        who: Identity,
-        command: str,
-        *,
-        kind: str | None = None,
-        tool: str | None = None,
-        own: bool = False,
-    ) -> bool:
-        """Whether a person may send a command, or `view`. `own`: it is about their own request."""
-        if command in FOR_PEOPLE and set(who.roles) & set(self.bundle.model_roles):
-            return False
-        who = self.visible(who)
-        context = {"kind": kind or "", "tool": tool or "", "own": own}
-        matches = self.rules.match(Question(who, f"command:{command}", _DESK, context))
-        return matches.allowed and not matches.risks and not self._mistyped(who)
-
-    def roles_that_may(self, command: str, kind: str, tool: str | None) -> list[str]:
-        """The roles that are enough, each by itself. It is a hint for inboxes, not a check."""
-
-        def may(*roles: str) -> bool:
-            return self.may(Identity(id="", roles=list(roles)), command, kind=kind, tool=tool)
-
-        return [] if may() else [role for role in self.rules.literals if may(role)]
-
-    def refuse_approver(
-        self,
-        approver: Identity,
-        requester: Identity,
-        proposer: Identity | None,
-        tool: str,
-        rules: list[Rule],
-        command: str = "approve",
-        *,
-        authors: Collection[str] = (),
-    ) -> Reason | None:
-        """Why this person may not approve (or reject) a call held by these rules, if so.
-
-        `authors` have changed its arguments in a way that needs another person.
-        """
-        own = approver.is_same_person(requester)
-        involved = own or approver.is_same_person(proposer)
-        if command == "approve" and involved and not all(rule.self_approval for rule in rules):
-            message = "Neither the requester nor the proposer may approve this call."
-            return Reason(code="self_approval", message=message)
-        if command == "approve" and approver.id in authors:
-            message = "You changed this call, so another person must approve it."
-            return Reason(code="self_approval", message=message)
-        lacking = [rule for rule in rules if not votes.holds_role(approver, rule)]
-        # Under format 1, one person had to hold a role of every rule.
-        if lacking and (len(lacking) == len(rules) or self.bundle.format == 1):
-            return votes.role_required(lacking[0])
-        permitted = self.may(approver, command, kind="tool_call", tool=tool, own=own)
-        if not permitted or approver.tenant != requester.tenant:
-            return Reason(code="not_permitted", message=f"Policy does not let you {command} this.")
-        return None
-
-    def standing_votes(
-        self,
-        given: Iterable[Vote],
-        requester: Identity,
-        proposer: Identity | None,
-        tool: str,
-        rules: list[Rule],
-        authors: Collection[str],
-    ) -> list[Vote]:
-        """The votes of those whom this policy still lets approve."""
-        return [
-            vote
-            for vote in given
-            if not self.refuse_approver(
-                vote.approver, requester, proposer, tool, rules, authors=authors
-            )
-        ]
