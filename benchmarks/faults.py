@@ -36,7 +36,7 @@ class Scale(NamedTuple):
 
 
 FULL = Scale(requests=30_000, rate=42, least_faults=200, broker_rest=8)
-SMALL = Scale(requests=1_000, rate=8, least_faults=0, broker_rest=2)
+SMALL = Scale(requests=1_000, rate=6, least_faults=0, broker_rest=4)
 
 
 def full_plan(seed: int) -> Plan:

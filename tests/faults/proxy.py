@@ -5,8 +5,9 @@
 | lost_reply | arrives at once | is cut off before the reply, and sends it again |
 | late_copy  | arrives in the middle of the next transaction | is cut off, and sends it again |
 
-It also cuts the connection of any request whose API key is in `cutting`, and can sever a route:
-nothing then passes either way, and all of it arrives late, as over a network that comes back.
+It also cuts the connection of any request whose API key is in `cutting`, and leaves the next
+request of each key in `losing` unanswered for good. On a severed route nothing passes either way,
+and all of it arrives late, as over a network that comes back.
 """
 
 import asyncio
@@ -19,7 +20,7 @@ from anyio.from_thread import start_blocking_portal
 
 from tidegate._support.processes import LOOPBACK, free_port
 
-PRODUCE, LIST_OFFSETS, HEARTBEAT, END_TXN = 0, 2, 12, 26
+PRODUCE, LIST_OFFSETS, JOIN_GROUP, HEARTBEAT, END_TXN = 0, 2, 11, 12, 26
 # Time for the broker to append the records that went before a late copy.
 _APPEND_SECONDS = 0.05
 
@@ -49,7 +50,7 @@ class Proxy:
     def __init__(self, routes):
         self.ports = {}
         self.asked = set()
-        self.cutting = set()
+        self.cutting, self.losing = set(), set()
         self._routes = routes
         self._severed, self._held_up = set(), set()
         self._mishaps = []
@@ -141,6 +142,9 @@ class Proxy:
         await self._while_severed(route)
         api = int.from_bytes(request[4:6])
         self.asked.add((route, api))
+        if api in self.losing:
+            self.losing.remove(api)
+            await asyncio.Event().wait()
         for mishap in list(self._mishaps):
             if api == END_TXN and mishap.transactional_id is None:
                 if found := re.search(re.escape(mishap.owner.encode()) + b"[0-9a-f]{32}", request):

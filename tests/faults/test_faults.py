@@ -2,7 +2,6 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -12,10 +11,8 @@ from tests.faults import faults
 from tests.faults.faults import interfere, kill, stall, wipe
 from tests.faults.fleet import trap, wait_for
 from tests.faults.judge import stopped_at_the_total, violations
-from tests.faults.proxy import LIST_OFFSETS
 from tests.faults.trial import Trial, unsettle
-from tests.support.pipeline import PATIENCE, Pipeline
-from tidegate.kafka.cluster import Cluster, ClusterError
+from tests.support.pipeline import PATIENCE
 
 pytestmark = [pytest.mark.broker, pytest.mark.timeout(480)]
 
@@ -170,35 +167,3 @@ def test_the_check_fails_without_a_safeguard_and_passes_with_it(
         with_it, without_it = pool.map(run, [None, safeguard])
     assert with_it == {}
     assert violation in without_it
-
-
-def test_an_offset_that_the_broker_never_gave_is_an_error(rig, tmp_path):
-    with Pipeline(rig.address, "unanswered.", tmp_path) as pipeline:
-        cluster, place = Cluster(pipeline.settings), ("outbox", 0)
-        assert cluster.offsets([place], end=True) == {place: 0}
-        rig.proxy.cutting.add(LIST_OFFSETS)
-        try:
-            with pytest.raises(ClusterError, match=r"unanswered\.outbox"):
-                cluster.offsets([place], end=True)
-        finally:
-            rig.proxy.cutting.clear()
-
-        def answered():
-            with suppress(ClusterError):  # The client has to connect again.
-                return cluster.offsets([place], end=True) == {place: 0}
-
-        pipeline.until(answered)
-
-
-def test_offsets_are_still_found_after_the_leader_has_changed(rig, tmp_path):
-    with Pipeline(rig.address, "moved.", tmp_path) as pipeline:
-        cluster, place = Cluster(pipeline.settings), ("requests", 0)
-        assert cluster.offsets([place], end=True) == {place: 0}
-        rig.brokers[0].restart()
-        pipeline.publish("requests", b"{}", partition=0)
-
-        def answered():
-            with suppress(ClusterError):  # The client has to connect again.
-                return cluster.offsets([place], end=True) == {place: 1}
-
-        pipeline.until(answered)

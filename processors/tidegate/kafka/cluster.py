@@ -59,9 +59,7 @@ class Cluster:
         self.connection = Connection(settings, stage)
         self._stage = stage
         self._last_error: KafkaError | None = None
-        # Failures reach the user as one message, so librdkafka's repeats are not logged.
-        quiet: dict[str, Any] = {"error_cb": self._note, "log_level": 2}
-        self.admin = AdminClient(self.connection.confluent() | quiet)
+        self.admin = self._retired = self._new_admin()
 
     def wait(self, future: Future[T]) -> T:
         """An admin request's answer. Polling serves OAuth renewals and tells of a bad login."""
@@ -70,6 +68,9 @@ class Cluster:
             if (error := self._last_error) and error.code() == KafkaError._AUTHENTICATION:
                 self._last_error = None
                 raise ClusterError(f"Kafka refused the credentials: {error.str()}")
+        failure = future.exception()
+        if isinstance(failure, KafkaException) and failure.args[0].code() == KafkaError._TIMED_OUT:
+            self._replace_admin()
         return future.result()
 
     def explain(self, error: KafkaError, doing: str) -> TidegateError:
@@ -283,6 +284,20 @@ class Cluster:
                 needed = topics[name].partitions(recorded)
                 raise TidegateError(recounted(topics.name(name), len(topic.partitions), needed))
         return Layout(recorded, {name: str(topic.topic_id) for name, topic in found.items()})
+
+    def _new_admin(self) -> AdminClient:
+        self._admin_since = time.monotonic()
+        # Failures reach the user as one message, so librdkafka's repeats are not logged.
+        quiet: dict[str, Any] = {"error_cb": self._note, "log_level": 2}
+        return AdminClient(self.connection.confluent() | quiet)
+
+    def _replace_admin(self) -> None:
+        """After brokers have left and come back, a client can wait in vain for the controller.
+
+        The old client is kept until the next change, by when its other requests have ended.
+        """
+        if time.monotonic() - self._admin_since >= TIMEOUT_SECONDS:
+            self._retired, self.admin = self.admin, self._new_admin()
 
     def _full(self, name: str) -> str:
         return self.topics.name(name) if name in self.topics else name
