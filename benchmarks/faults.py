@@ -95,7 +95,8 @@ def traffic_counts(trial: Trial, evidence: Evidence, dropped: int) -> dict[str, 
 
 def run(directory: Path, seed: int, plan: Plan, scale: Scale, seconds: float) -> bool:
     began = time.monotonic()
-    desk = {"timing": {"approval_ttl": "20s"}, "kafka": {"replication": 3}}
+    # A call starts only if its commit takes less than `send_grace`, and replicas slow a commit.
+    desk = {"timing": {"approval_ttl": "20s", "send_grace": "3s"}, "kafka": {"replication": 3}}
     with (
         rig(directory, three_brokers) as running,
         Trial(running, directory, seed, patience=30, log=progress, **desk) as trial,
