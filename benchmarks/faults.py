@@ -58,7 +58,8 @@ def small_plan(seed: int) -> Plan:
     for name, lane in reversed(full_plan(seed).items()):
         share = len(lane) if name in ("broker", "router") else 4
         fresh = {fault.kind: fault for fault in lane if fault.kind not in seen}
-        plan[name] = list(fresh.values())[:share]
+        # The dispatcher chooses first, and most often commits with no new input.
+        plan[name] = sorted(fresh.values(), key=lambda f: "no new input" not in f.kind)[:share]
         seen |= {fault.kind for fault in plan[name]}
     return plan
 

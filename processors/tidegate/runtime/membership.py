@@ -78,7 +78,12 @@ class Membership:
         self._join_by = time.monotonic() + self._patience
 
     def _join_afresh(self) -> None:
-        """After a broker has stalled, a consumer can sit out of its group for minutes."""
+        """A consumer whose request to join gets no answer would sit out for five minutes.
+
+        librdkafka gives that request `max.poll.interval.ms` and three seconds, whatever the
+        session, and sends no heartbeat meanwhile. So it cannot tell a slow rebalance from a
+        coordinator that has gone silent with the connection still open.
+        """
         log.warning("No assignment in %.0f s. Joining again as a new member.", self._patience)
         stuck, self._consumer = self._consumer, Consumer(self._properties)
         self._subscribe()
