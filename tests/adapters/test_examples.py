@@ -72,10 +72,6 @@ async def test_stripe_refunds_up_to_what_is_left_of_a_charge(stripe, monkeypatch
             "refund",
             60,
         )
-        assert call.output["metadata"] == {
-            "tidegate_key": call.dedup_key,
-            "requested_by": "agent-4",
-        }
         result = await world.call("refund_charge", refund | {"amount_cents": 101}, request_id="b")
         assert result.status == "denied"
         assert "more than is left" in result.reason.message

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any
 
 from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import Tool
 
@@ -144,9 +146,11 @@ class McpServer:
                 )
             else:
                 command, *arguments = self._settings.command or []
-                target = StdioServerParameters(
+                server = StdioServerParameters(
                     command=command, args=arguments, env=self._environment
                 )
+                # A child needs a real file, and `sys.stderr` may have been replaced by a buffer.
+                target = stdio_client(server, errlog=sys.__stderr__ or sys.stderr)
             # A result that fails its output schema still says that the tool ran.
             client = Client(target, cache=None, validate_tool_results=False)
             yield await stack.enter_async_context(client)
