@@ -1,4 +1,4 @@
-"""Fixtures for the whole suite. docs/guides/17-local.md says how to choose the cluster."""
+"""Fixtures for the whole suite. docs/contributing/tests.md says how to choose the cluster."""
 
 import os
 import uuid

@@ -2,7 +2,10 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/reference/guarantees.md").read_text(encoding="utf-8")
+PAGE = "".join(
+    (ROOT / "docs" / name).read_text(encoding="utf-8")
+    for name in ("reference/guarantees.md", "contributing/guarantee-tests.md")
+)
 
 
 def test_every_test_that_the_page_names_exists():

@@ -28,7 +28,7 @@ def acls(*arguments):
 def test_each_event_tool_has_a_topic_and_every_topic_is_documented():
     topics = Topics(load_settings(EXAMPLE_DESK, topic_prefix="a."))
     assert [t.full_name for t in topics if "effects" in t.name] == ["a.effects.send_email"]
-    documented = re.findall(r"`([\w.-]+)`", shipped("docs/guides/19-topics.md").read_text())
+    documented = re.findall(r"`([\w.-]+)`", shipped("docs/reference/topics.md").read_text())
     assert {topic.name for topic in topics} - set(documented) == {"effects.send_email"}
 
 

@@ -16,7 +16,7 @@ _EMPTY_DESK = EXAMPLE_DESK.parent.with_name("local") / "empty"
 
 @app.command()
 def init(
-    directory: Annotated[Path, typer.Argument(metavar="DIR")],
+    directory: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to write it in.")],
     empty: Annotated[
         bool, typer.Option("--empty", help="A minimal desk, with tools and no models.")
     ] = False,

@@ -19,7 +19,7 @@ app = typer.Typer(add_completion=False)
 @app.command()
 def shop(
     host: Annotated[str, typer.Option(help="The shop asks nobody for a password.")] = LOOPBACK,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 8400,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8400,
     directory: Annotated[
         Path, typer.Option("--dir", help="Where the ledger is kept from one run to the next.")
     ] = Path(".tidegate/shop"),
