@@ -144,8 +144,8 @@ async def test_a_job_has_a_span_in_its_trace_without_its_text(monkeypatch):
 
 @pytest.fixture
 def installed(tmp_path, monkeypatch):
-    """The adapter in docs/guides/01-tools.md, installed as a package would be."""
-    page = (Path(__file__).parents[2] / "docs/guides/01-tools.md").read_text()
+    """The adapter in docs/guides/01e-custom-adapters.md, installed as a package would be."""
+    page = (Path(__file__).parents[2] / "docs/guides/01e-custom-adapters.md").read_text()
     (tmp_path / "acme_credits.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
     (metadata := tmp_path / "acme_credits-1.0.dist-info").mkdir()
     (metadata / "METADATA").write_text("Name: acme-credits\nVersion: 1.0\n")
