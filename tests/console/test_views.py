@@ -20,10 +20,11 @@ from tidegate.console.board import Board
 from tidegate.console.trail import MOST_STEPS
 from tidegate.console.viewer import Viewer
 from tidegate.events import Identity, Reason, Usage, keys
+from tidegate.events.admitted import AdmittedRequest
 from tidegate.events.erasure import Erased
 from tidegate.settings.console import ConsoleSettings
 
-TOPICS = ("approvals", "results", "audit")
+TOPICS = ("approvals", "results", "audit", "admitted")
 
 
 def board_of(world, topics=TOPICS, board=None, **settings):
@@ -32,6 +33,7 @@ def board_of(world, topics=TOPICS, board=None, **settings):
         "approvals": lambda record: board.take_approval(record.key, record.event),
         "results": lambda record: board.take_result(record.event),
         "audit": lambda record: board.take_audit(record.event),
+        "admitted": lambda r: isinstance(r.event, AdmittedRequest) and board.take_request(r.event),
     }
     for topic in topics:
         for record in world.records[topic]:
@@ -337,3 +339,51 @@ def test_an_erasure_empties_what_the_console_holds_of_that_person_alone(mark_com
         (True, "refused"),
     ]
     assert [t.id.principal_id for t in viewer.trails("7654321")] == ["agent-5"]
+
+
+def looked_up(text="Where is order 1842, Zoë?"):
+    world = World()
+    world.request("r", CUSTOMER, text=text)
+    world.route("lookup")
+    world.end_job(output={"order_id": "1842", "item": "Lamp", "status": "shipped"})
+    assert (world.result().status, world.approval()) == ("completed", None)
+    world.wait(seconds=1)
+    return world
+
+
+def message_in(viewer):
+    return views.timeline(viewer, viewer.trail("cust-17", "r"))["text"]
+
+
+def test_a_message_that_waited_for_nobody_is_shown_and_found_and_a_conflicts_is_not():
+    world = looked_up()
+    assert world.request("r", CUSTOMER, text="Other words").status == "conflict"
+    for person in (AGENT, CUSTOMER):
+        viewer = seen_by(world, person)
+        assert message_in(viewer) == "Where is order 1842, Zoë?"
+        assert [row["summary"] for row in views.requests(viewer, "ZOË")["items"]] == [
+            "Where is order 1842, Zoë?"
+        ]
+    assert seen_by(world, STRANGER).trails("zoë") == []
+    del world.records["admitted"][0]  # As if the console's history began after it.
+    assert message_in(seen_by(world, AGENT)) is None
+
+
+@pytest.mark.parametrize("topics", [TOPICS, TOPICS[::-1]])
+def test_an_erasure_takes_the_message_too(topics):
+    world = looked_up()
+    assert world.command("erase", SUPERVISOR, requester_id="cust-17").accepted
+    board = board_of(world, topics)
+    assert message_in(seen_by(world, AGENT, board)) is None
+    assert "Zoë" not in repr(board.details.items)
+
+
+def test_whoever_changed_a_call_freely_is_not_offered_its_approval():
+    world = World(tools={"refund_order": {"amendable": {"order_id": "any"}}})
+    world.request(operation=refund(25_000))
+    assert world.decide("approve", SUPERVISOR, arguments={"order_id": "1845"}).accepted
+    item = world.approval()
+    refusals = seen_by(world, SUPERVISOR).refusals(item)
+    assert refusals == {"approve": world.decide("approve", SUPERVISOR).reason, "reject": None}
+    assert views.inbox(seen_by(world, SUPERVISOR), "mine")["items"] == []
+    assert seen_by(world, SUPERVISOR | {"id": "sup-2"}).may_decide(item)

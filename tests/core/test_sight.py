@@ -63,7 +63,8 @@ def test_staff_who_may_approve_their_own_call_see_its_facts():
     world = World()
     world.request("r", SUPERVISOR, operation=refund(25_000))
     item = world.approval().model_copy(update=STAFF_FIELDS)
-    assert shown(world, SUPERVISOR, item).facts == {}
+    assert SECRET not in shown(world, SUPERVISOR, item).model_dump_json()
+    assert world.decide("reject", SUPERVISOR).accepted  # The right to reject it showed nothing.
     rules = [rule.model_copy(update={"self_approval": True}) for rule in item.rules]
     own = shown(world, SUPERVISOR, item.model_copy(update={"rules": rules}))
     assert (own.facts, own.note) == ({"why": SECRET}, None)

@@ -8,6 +8,10 @@ class BrokerError(TidegateError):
     """Kafka cannot be reached, lacks a topic, or refuses this user."""
 
 
+class BarredError(BrokerError):
+    """This Kafka user may not use the topic, or there is none. To ask again will not help."""
+
+
 class WaitTimeoutError(TidegateError, TimeoutError):
     """The record was published and may yet be carried out. `last` is its latest known result."""
 

@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPa
 from aiokafka import errors as kafka_errors
 from confluent_kafka import KafkaError, KafkaException
 
-from tidegate.client.errors import BrokerError
+from tidegate.client.errors import BarredError, BrokerError
 from tidegate.client.fetcher import Fetcher
 from tidegate.core.intake.limits import RECORD_BYTES
 from tidegate.errors import InputError
@@ -52,7 +52,7 @@ class Link:
         if cause is not None and cause.code() != KafkaError.TOPIC_AUTHORIZATION_FAILED:
             return BrokerError(f"Could not {what}: {cause.str()}")
         if cause is not None or isinstance(error, kafka_errors.TopicAuthorizationFailedError):
-            return BrokerError(
+            return BarredError(
                 f"This Kafka user may not {what}. "
                 "`tidegate topics acls` prints the rights that it needs."
             )
@@ -68,7 +68,7 @@ class Link:
             if name not in self._partitions:
                 await self._list_topics()
         if name not in self._partitions:
-            raise BrokerError(
+            raise BarredError(
                 f"Kafka at {self._address} has no topic {name} that this user may see. "
                 "Run `tidegate topics apply`, or check topic_prefix."
             )

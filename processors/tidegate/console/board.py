@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from tidegate.console import search
 from tidegate.console.shelf import Shelf
-from tidegate.console.trail import MOST_STEPS, Details, RequestId, Trail, is_spot_check
+from tidegate.console.trail import MOST_STEPS, Details, Message, RequestId, Trail, is_spot_check
 from tidegate.events import Approval, AuditRecord, Result, keys
+from tidegate.events.admitted import AdmittedRequest
 from tidegate.events.audit import AnyEntry, CommandEntry, OutcomeEntry, read_entry
 from tidegate.events.base import Event
 from tidegate.events.erasure import Erased, erased_result
@@ -64,6 +65,10 @@ class Board:
             return None
         return self._erasures.get(keys.requester_key(key.tenant, key.principal_id))
 
+    def is_erased(self, key: RequestId, at: datetime) -> bool:
+        mark = self.erasure(key)
+        return mark is not None and at <= mark.at
+
     def latest_ended(self, since: datetime) -> list[Trail]:
         """The last `max_requests` to arrive, of the requests that have ended since then."""
         ended = [t for t in self.ended.items.values() if t.ended_at and t.ended_at >= since]
@@ -98,6 +103,20 @@ class Board:
         held = [details.result for details in self.details.items.values() if details.result]
         for result in filter(mark.covers, held):
             self.take_result(result)
+        for key, details in self.details.items.items():
+            if details.message and self.is_erased(key, details.message.at):
+                details.message = None
+
+    def take_request(self, admitted: AdmittedRequest) -> None:
+        """Keep the text of the first record under an id. A later one is a repeat or a conflict."""
+        who, text, at = admitted.requester, admitted.envelope.text, admitted.source.at
+        if who is None or not text:
+            return
+        key = RequestId(who.tenant, who.id, admitted.envelope.request_id)
+        details = self.details.items.get(key) or Details()
+        if details.message is None and not self.is_erased(key, at):
+            details.message = Message(text, at, search.fold(text))
+            self.details.put(key, details, at, 2 * len(text.encode()) + _ENTRY_OVERHEAD)
 
     def _note_approval(self, approval: Approval) -> None:
         if is_spot_check(approval):

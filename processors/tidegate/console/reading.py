@@ -11,9 +11,11 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from tidegate.client import AsyncFeed, Record
+from tidegate.client.errors import BarredError
 from tidegate.client.link import Link
 from tidegate.console.board import Board
 from tidegate.errors import TidegateError
+from tidegate.events.admitted import AdmittedRequest
 from tidegate.events.audit import ResultEntry
 from tidegate.settings.console import ConsoleSettings
 
@@ -22,6 +24,8 @@ log = logging.getLogger("tidegate.console")
 T = TypeVar("T")
 
 _HISTORY = ("results", "audit")
+# Only this topic has the text of a request that waited for nobody.
+_MESSAGES = "admitted"
 # A first guess at how many offsets of `audit` a request takes, transaction markers included.
 _OFFSETS_A_REQUEST = 16
 # A record bears its worker's time, and a request's arrival the broker's.
@@ -52,7 +56,7 @@ class Reader:
     @property
     def loading(self) -> bool:
         """Whether history is still being read, so that figures and timelines are incomplete."""
-        return not self._loaded.issuperset(_HISTORY)
+        return not self._loaded.issuperset((*_HISTORY, _MESSAGES))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -80,6 +84,19 @@ class Reader:
         async with asyncio.TaskGroup() as group:
             for topic in _HISTORY:
                 group.create_task(self._persist(topic, partial(self._read, topic, since)))
+            group.create_task(self._persist(_MESSAGES, partial(self._read_messages, since)))
+
+    async def _read_messages(self, since: datetime) -> None:
+        """An approver's rights on Kafka are enough for a console, and do not include this topic."""
+        try:
+            await self._read(_MESSAGES, since)
+        except BarredError:
+            log.warning(
+                "This Kafka user may not read %s, so the console shows a request's message only "
+                "if it waited for a person.",
+                self._link.topics.name(_MESSAGES),
+            )
+            self._loaded.add(_MESSAGES)
 
     async def _history_start(self) -> datetime:
         """A time that has the latest `max_requests` after it, found by looking ever further back.
@@ -162,6 +179,8 @@ class Reader:
                         board.take_result(event)
                     case "audit":
                         board.take_audit(event)
+                    case "admitted" if isinstance(event, AdmittedRequest):
+                        board.take_request(event)
             except ValidationError:
                 problem = "This release does not know its kind of entry."
         if problem:

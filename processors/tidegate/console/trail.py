@@ -22,6 +22,14 @@ class RequestId(NamedTuple):
     request_id: str
 
 
+class Message(NamedTuple):
+    """A request's text, when it arrived, and the words by which a search finds it."""
+
+    text: str
+    at: datetime
+    words: str
+
+
 @dataclass(slots=True)
 class Details:
     """The bulky part of a request. `records` are audit entries as JSON, far smaller than parsed."""
@@ -30,6 +38,7 @@ class Details:
     cut_short: bool = False
     result: Result | None = None
     words: str = ""
+    message: Message | None = None
 
 
 @dataclass(slots=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tidegate.console import search
 from tidegate.console.board import Board, Item
-from tidegate.console.trail import Details, RequestId, Trail
+from tidegate.console.trail import Details, Message, RequestId, Trail
 from tidegate.core.policy import Policy
 from tidegate.core.policy.sight import Sight
 from tidegate.events import Approval, Identity, Reason, Result
@@ -76,8 +76,14 @@ class Viewer:
         return self._board.details.items.get(trail.id) or Details()
 
     def is_erased(self, trail: Trail, at: datetime) -> bool:
-        mark = self._board.erasure(trail.id)
-        return mark is not None and at <= mark.at
+        return self._board.is_erased(trail.id, at)
+
+    def message(self, trail: Trail) -> Message | None:
+        """Of a request that waited for nobody. Policy decides who reads an inbox item's text."""
+        message = self.details(trail).message
+        # One that came after the request's start is other content, sent under the same id.
+        is_its_own = message is not None and message.at <= trail.started_at
+        return message if is_its_own and not trail.approval_ids else None
 
     def result(self, trail: Trail) -> Result | None:
         result = self.details(trail).result
@@ -113,6 +119,8 @@ class Viewer:
             items = filter(None, map(self._board.item, trail.approval_ids))
             parts = [self.details(trail).words]
             parts += [item.words for item in items if self.sight.shown(item.approval)]
+        if message := self.message(trail):
+            parts.append(message.words)
         return " ".join([search.fold(" ".join(named)), *parts])
 
     def trail(self, principal_id: str, request_id: str) -> Trail | None:
@@ -152,22 +160,43 @@ class Viewer:
         own = item.principal_id == me
         if item.kind != "tool_call":
             return None if self.sight.may(command, item.kind, item.tool, own) else _NOT_PERMITTED
+        authors = self._authors(item)
+        involved = (own, item.proposer_id == me, me in authors)
         # A backlog is many calls of a few sorts, and policy is asked once for each sort.
-        sort = (command, item.tool, own, item.proposer_id == me, *map(_sort, item.rules))
+        sort = (command, item.tool, involved, *map(_sort, item.rules))
         if sort not in self._refusals:
-            self._refusals[sort] = self._refuse_approver(item, command)
+            self._refusals[sort] = self._refuse_approver(item, command, authors)
         if self._refusals[sort] or command != "approve" or not item.approved_by:
             return self._refusals[sort]
         if me in item.approved_by:
             return _VOTED
         return None if set(item.roles) & set(self.who.roles) else _COUNTED
 
-    def _refuse_approver(self, item: Approval, command: str) -> Reason | None:
+    def _authors(self, item: Approval) -> list[str]:
+        """Who changed this call in a way that needs another person. The items before it say so."""
+        key = RequestId(item.tenant, item.principal_id, item.request_id)
+        if not (item.amended_from and (trail := self._board.trail(key))):
+            return []
+        earlier = (each.approval for each in map(self._board.item, trail.approval_ids) if each)
+        return [
+            each.decided_by
+            for each in earlier
+            if each.decided_by
+            and _as_first_asked(each) == _as_first_asked(item)
+            and any(each.amendable.get(name) == "any" for name in each.amended_to or ())
+        ]
+
+    def _refuse_approver(self, item: Approval, command: str, authors: list[str]) -> Reason | None:
         requester = Identity(id=item.principal_id, tenant=item.tenant)
         proposer = Identity(id=item.proposer_id, tenant=item.tenant) if item.proposer_id else None
         return self._policy.refuse_approver(
-            self.who, requester, proposer, item.tool or "", item.rules, command
+            self.who, requester, proposer, item.tool or "", item.rules, command, authors=authors
         )
+
+
+def _as_first_asked(item: Approval) -> tuple[str | None, dict[str, Any]]:
+    arguments = (item.arguments or {}) | (item.amended_from or {})
+    return item.tool, {name: value for name, value in arguments.items() if value is not None}
 
 
 def _sort(rule: Rule) -> tuple[Any, ...]:

@@ -181,10 +181,15 @@ def requests(viewer: Viewer, query: str = "", only_open: bool = False, page: int
     return _page(trails, page, lambda trail: _request_row(viewer, trail))
 
 
+def _message(viewer: Viewer, trail: Trail, items: list[Approval]) -> str | None:
+    message = viewer.message(trail)
+    return message.text if message else next((item.text for item in items if item.text), None)
+
+
 def _request_row(viewer: Viewer, trail: Trail) -> Json:
     items = viewer.approvals_of(trail)
     calls: list[Call | Approval] = [*reversed(_calls(viewer, trail)), *reversed(items)]
-    lines = [item.text for item in items]
+    lines = [_message(viewer, trail, items)]
     lines += [_call_line(call.tool, call.arguments) for call in calls if call.tool]
     return {
         "principal_id": trail.id.principal_id,
@@ -203,7 +208,7 @@ def timeline(viewer: Viewer, trail: Trail) -> Json:
     return _request_row(viewer, trail) | {
         "steps": steps,
         "whole": has_start and not viewer.details(trail).cut_short,
-        "text": next((item.text for item in items if item.text), None),
+        "text": _message(viewer, trail, items),
         "reply": result and result.reply,
         "reason": result.reason.model_dump() if result and result.final and result.reason else None,
         "waits": list(map(_wait, items)),

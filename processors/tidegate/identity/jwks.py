@@ -32,13 +32,18 @@ class KeySet:
 
     def find(self, key_id: str | None, at: datetime) -> list[Key]:
         """The keys that could have signed a token shown at `at`. May raise `UnavailableError`."""
+        # A token with a made-up key id must not keep those with a known one behind its fetch.
+        if not self._is_stale() and (known := self._matching(key_id)):
+            return known
         with self._lock:
-            stale = time.monotonic() - self._fetched > self._refresh
             # An unknown id may be a new key, unless the set was fetched after the token was shown.
             # So one fetch settles a whole backlog of forgeries.
-            if stale or (not self._matching(key_id) and at.timestamp() > self._covers):
+            if self._is_stale() or (not self._matching(key_id) and at.timestamp() > self._covers):
                 self._fetch()
             return self._matching(key_id)
+
+    def _is_stale(self) -> bool:
+        return time.monotonic() - self._fetched > self._refresh
 
     def _matching(self, key_id: str | None) -> list[Key]:
         return [key for key in self._keys if key_id is None or key.id == key_id]

@@ -111,7 +111,8 @@ class Backend:
             await self.link.publish(topic, key, event, payloads.headers(by.token))
         except (BrokerError, UnavailableError) as error:
             log.warning("%s", error)
-            name = "command_id" if isinstance(event, Command) else "request_id"
+            # The server may have chosen a command's id, and then the caller has no other copy.
+            name = f"command_id ({key})" if isinstance(event, Command) else "request_id"
             raise Problem(
                 503,
                 "not_confirmed",

@@ -50,6 +50,7 @@ _ENDED = {
     "cancelled": "Not done: it was cancelled.",
     "failed": "It failed.",
 }
+_AMENDED = "An approver changed the call: `arguments` has what counts, in place of what you sent."
 _REFUSED = "Not done: the request was refused."
 _WORDS_SCHEMA = {
     "type": "string",
@@ -188,7 +189,10 @@ def _offer(entry: tuple[str, Tool]) -> types.Tool:
 
 def _answer(call_id: str, result: Result | None, *, repeated: bool = False) -> types.CallToolResult:
     if result is None:
-        message = "No result is known: the call is still under way, too old, or was never made."
+        message = (
+            "No result is known: the call is still under way, too old, or was never made. "
+            "Do not do it another way. Ask again, or send the very same call again."
+        )
         return _reply(
             {"status": "no_result", "final": False, "call_id": call_id, "message": message}
         )
@@ -197,6 +201,9 @@ def _answer(call_id: str, result: Result | None, *, repeated: bool = False) -> t
     if call and call.verdict == "DENY" and status == "refused":
         status = "denied"  # Whether the router or the gateway applied the policy is all one here.
     message = _NOT_ENDED.get(status) or _ENDED.get(status, _REFUSED)
+    amended = call is not None and call.amended_from is not None
+    if amended:
+        message += f" {_AMENDED}"
     if repeated and result.final:
         message = (
             f"Nothing ran now: an identical call ended at {result.at:%Y-%m-%d %H:%M:%S %Z}. "
@@ -213,6 +220,9 @@ def _answer(call_id: str, result: Result | None, *, repeated: bool = False) -> t
         "reason": reason and reason.model_dump(),
         "approval_id": result.approval_id,
         "output": call and call.output,
+        "reply": result.reply,
+        "arguments": call.arguments if call and amended else None,
+        "amended_from": call and call.amended_from,
     }
     return _reply(facts, is_error=status != "completed" and status not in _NOT_ENDED)
 

@@ -17,6 +17,11 @@ T = TypeVar("T")
 
 MOST_WAIT_SECONDS = 300
 _USUAL_WAIT_SECONDS = 10
+# Until intake has read a request, only the server that took it knows of it.
+_UNKNOWN_REQUEST = (
+    "No request of yours is known here by this id. If you sent one, it may still be queued and "
+    "will then run. Ask again, or send it again under the same request_id, never under a new one."
+)
 
 Wait = Annotated[float, Query(ge=0, le=MOST_WAIT_SECONDS, description="In seconds.")]
 Id = Annotated[str, Path(min_length=1, max_length=256)]
@@ -96,8 +101,7 @@ async def get_request(
 ) -> Result:
     """The latest result of your own request. With `wait`, wait until it is final."""
     result = await backend.status(caller.identity, request_id, wait)
-    message = "No request of yours is known by this id. If you sent one, sending it again is safe."
-    return _settled(_found(result, message), response)
+    return _settled(_found(result, _UNKNOWN_REQUEST), response)
 
 
 @decisions.get("/approvals")

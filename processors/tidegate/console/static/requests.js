@@ -81,7 +81,7 @@ export function requestsPage(session) {
       const [found] = await Promise.all([get("requests", asked), card?.refresh(loading)]);
       if (asked !== filters.values()) return;
       const nothing = asked.q
-        ? ["Nothing matches", "A message can be searched only if it waited for a person."]
+        ? ["Nothing matches", "Try fewer words."]
         : ["No requests", `None in the last ${span(session.window_seconds)} that you may see.`];
       list.show(found.items, { asked, nothing: loading ? LOADING : nothing });
       pages.show(found);
