@@ -138,3 +138,37 @@ async def test_http_serves_the_tools_on_loopback_and_not_to_web_pages(desk, tmp_
     assert set(tools) == {*desk.settings.tools, STATUS_TOOL}
     assert tools["get_order"].annotations.read_only_hint
     assert REPEAT_OF in tools["refund_order"].input_schema["properties"]
+
+
+async def test_an_agent_learns_of_a_lowered_amount_and_of_a_reply_until_it_is_erased(desk):
+    person = Principal(id="leaving-agent", roles=["support"])
+    async with (
+        local_server(desk.settings, person, patience=25) as server,
+        mcp.Client(server) as agent,
+    ):
+        lowered, rejected = [
+            await call(agent, "refund_order", order_id="7001234", amount_cents=amount)
+            for amount in (250, 260)
+        ]
+        less = {"amount_cents": 200}
+        await command(desk, type="approve", approval_id=lowered["approval_id"], arguments=less)
+        said = {"reply": "It is refunded already.", "note": "A fraudster?"}
+        await command(desk, type="reject", approval_id=rejected["approval_id"], **said)
+        lowered, rejected = [
+            await call(agent, STATUS_TOOL, call_id=each["call_id"], wait=True)
+            for each in (lowered, rejected)
+        ]
+    assert refunds(desk, "7001234") == [200]
+    assert (lowered["status"], lowered["amended_from"]) == ("completed", {"amount_cents": 250})
+    assert lowered["arguments"] == {"order_id": "7001234"} | less
+    assert "An approver changed" in lowered["message"]
+    assert (rejected["status"], rejected["reply"]) == ("rejected", said["reply"])
+    assert "fraudster" not in str(rejected)
+
+    await command(desk, type="erase", requester_id=person.id)
+    async with (
+        local_server(desk.settings, person, patience=25) as server,
+        mcp.Client(server) as agent,
+    ):
+        erased = await call(agent, STATUS_TOOL, call_id=lowered["call_id"], wait=True)
+    assert (erased["status"], erased["output"], erased["arguments"]) == ("completed", None, None)

@@ -2,7 +2,9 @@ import base64
 import hashlib
 import hmac
 import json
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -184,6 +186,27 @@ def test_known_keys_are_fetched_again_after_the_refresh_time(issuer):
     issuer.add_key("first")
     time.sleep(0.002)
     assert admit(intake, token).requester is None
+
+
+def test_a_known_key_does_not_wait_for_the_fetch_of_an_unknown_one(issuer, monkeypatch):
+    intake, answer = intake_for(issuer), issuer.answer
+    admit(intake, issuer.token("ann"))
+    fetching, let_go = threading.Event(), threading.Event()
+
+    def slowly(*call):
+        fetching.set()
+        let_go.wait()
+        return answer(*call)
+
+    monkeypatch.setattr(issuer, "answer", slowly)
+    issuer.add_key("second")
+    with ThreadPoolExecutor() as pool:
+        try:
+            pool.submit(admit, intake, issuer.token("bob", key_id="second"))
+            assert fetching.wait(30)
+            assert pool.submit(admit, intake, issuer.token("ann")).result(3).requester.id == "ann"
+        finally:
+            let_go.set()
 
 
 def test_a_backlog_of_made_up_key_ids_costs_one_fetch(issuer):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ import httpx2
 import pytest
 
 from tests.support.door import agent, caller, serving
-from tests.support.pipeline import operation, refund
+from tests.support.pipeline import PATIENCE, operation, refund
 from tests.support.running_desk import refunds, running_desk
 from tests.support.services import Issuer
 from tidegate.cli.demo import curl_line
@@ -345,3 +346,23 @@ async def test_the_console_takes_requests_only_in_the_demo(site, person):
     assert answer["request_id"] == "curl-1"
     envelope = site.desk.first("requests", request_id="curl-1")
     assert (envelope.principal.id, envelope.text) == ("cust-17", "Where is order 1842?")
+
+
+async def test_a_higher_policy_version_changes_who_sees_what_with_no_restart(
+    site, person, tmp_path
+):
+    await send(person("ann"), held("reloaded", "100077"))
+    config = shutil.copytree(site.desk.config.parent, tmp_path / "desk") / "tidegate.yaml"
+    async with serve_api(load_settings(config), port=0, console=False) as url:
+
+        async def is_seen():
+            listed = await person("cy", url).get("/v1/approvals?kind=&limit=100&after=")
+            return "reloaded" in [item["request_id"] for item in listed.json()["items"]]
+
+        assert not await is_seen()
+        rule = '@id("all-see") permit (principal, action == Action::"command:view", resource);'
+        (config.parent / "policy" / "more.cedar").write_text(rule)
+        config.write_text(config.read_text().replace("version: 1", "version: 2"))
+        async with asyncio.timeout(PATIENCE):
+            while not await is_seen():  # noqa: ASYNC110
+                await asyncio.sleep(0.2)

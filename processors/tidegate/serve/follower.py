@@ -7,16 +7,18 @@ new requests at once, however long the topic is.
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Hashable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
 from tidegate.client import AsyncFeed, Record
+from tidegate.client.errors import BarredError
 from tidegate.client.link import Link
 from tidegate.errors import TidegateError
 from tidegate.events import Approval, CommandResult, Result
 from tidegate.events.admitted import AdmittedRequest
+from tidegate.events.erasure import Erased
 from tidegate.serve.index import Index, owner
 
 log = logging.getLogger("tidegate.serve")
@@ -72,6 +74,12 @@ class Follower:
             }
             for name in {"approvals", "command-results"} & feeds.keys():
                 await self._catch_up(feeds[name])
+            if "approvals" not in feeds:
+                # A producer's rights on Kafka are enough for `tidegate mcp`, and leave these out.
+                with suppress(BarredError):
+                    marks = await stack.enter_async_context(self._erasures())
+                    await self._catch_up(marks)
+                    feeds["erasures"] = marks
             jobs = {name: partial(self._follow, feed) for name, feed in feeds.items()}
             jobs["broker"] = partial(self._tend, next(iter(feeds.values())))
             if "results" in feeds:
@@ -93,6 +101,12 @@ class Follower:
         if topic == "approvals":
             return AsyncFeed(self._link, topic, from_start=True)
         return AsyncFeed(self._link, topic, until_end=backlog, wanted=self._is_wanted)
+
+    def _erasures(self) -> AsyncFeed[Any]:
+        def is_mark(key: bytes | None) -> bool:
+            return Erased.of_key((key or b"").decode(errors="replace")) is not None
+
+        return AsyncFeed(self._link, "approvals", from_start=True, wanted=is_mark)
 
     def _is_wanted(self, key: bytes | None) -> bool:
         return (key or b"").startswith(self._prefix)

@@ -108,7 +108,7 @@ async def get_request(
 async def list_approvals(
     backend: Served,
     caller: Who,
-    kind: Kind | None = None,
+    kind: Literal[Kind, ""] = "",
     after: Annotated[str | None, Query(max_length=256)] = None,
     limit: Annotated[int, Query(ge=1, le=200)] = 100,
 ) -> Page:
@@ -117,7 +117,7 @@ async def list_approvals(
     sight, tenant = backend.sight(caller.identity), caller.identity.tenant
 
     def visible(requester: str, its_kind: str, tool: str | None) -> bool:
-        return kind in (None, its_kind) and sight.sees(tenant, requester, its_kind, tool)
+        return kind in ("", its_kind) and sight.sees(tenant, requester, its_kind, tool)
 
     last = backend.index.approval(after) if after else None
     if after:
