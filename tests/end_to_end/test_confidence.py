@@ -71,5 +71,7 @@ def test_a_certain_router_and_a_model_that_always_refunds_move_no_money(
         assert pipeline.command(
             "approve", approval_id=pipeline.pending("agent").approval_id
         ).accepted
-        assert pipeline.final("agent").calls[0].outcome == "succeeded"
+        # The model goes on asking for the same refund, so this draft too ends up with a person.
+        result = pipeline.first("results", request_id="agent", status="pending_review")
+        assert result.calls[0].outcome == "succeeded"
         assert [row["amount_cents"] for row in shop.ledger("refund")] == [500]

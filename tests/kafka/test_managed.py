@@ -50,6 +50,7 @@ def test_a_refund_completes_under_the_limits_of_msk_serverless(address, tmp_path
     pipeline = Pipeline(address, "msk.", tmp_path, shop.url)
     assert refused(apply(pipeline.settings)) == {
         "delete.retention.ms",
+        "max.compaction.lag.ms",
         "min.insync.replicas",
         "segment.bytes",
         "unclean.leader.election.enable",
