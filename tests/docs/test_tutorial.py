@@ -51,7 +51,7 @@ class Reader:
 
     def write(self, sentence, text):
         how, name = re.search(r"(Save it as|to the end of) `(\S+)`:$", sentence).groups()
-        with (self.folder / name).open("x" if how == "Save it as" else "a") as file:
+        with (self.folder / name).open("w" if how == "Save it as" else "a") as file:
             file.write(text)
 
     def start(self, command):
