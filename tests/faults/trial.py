@@ -182,6 +182,8 @@ class Trial:
         while True:
             traffic.tick()
             if len(results) != heard:
+                if heard is not None and len(results) // 500 > heard // 500:
+                    self._log(f"{time.strftime('%X')} {len(results):,} results")
                 heard, heard_at = len(results), time.monotonic()
             if traffic.is_quiet and self._has_read_everything():
                 for topic in "results", "approvals", "command-results":
