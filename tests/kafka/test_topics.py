@@ -15,7 +15,7 @@ from tidegate.errors import InputError, TidegateError
 from tidegate.kafka.check import problems
 from tidegate.kafka.cluster import Cluster
 from tidegate.kafka.refusals import weaknesses
-from tidegate.kafka.topics import Topics, apply, shipped
+from tidegate.kafka.topics import Topics, apply, drift, shipped
 from tidegate.settings import EXAMPLE_DESK, load_settings
 
 
@@ -30,6 +30,13 @@ def test_each_event_tool_has_a_topic_and_every_topic_is_documented():
     assert [t.full_name for t in topics if "effects" in t.name] == ["a.effects.send_email"]
     documented = re.findall(r"`([\w.-]+)`", shipped("docs/reference/topics.md").read_text())
     assert {topic.name for topic in topics} - set(documented) == {"effects.send_email"}
+
+
+def test_a_new_topic_takes_no_cap_on_size_from_the_cluster_and_an_operators_cap_stays():
+    settings = load_settings(EXAMPLE_DESK)
+    audit = Topics(settings)["audit"]
+    assert audit.config["retention.bytes"] == "-1"
+    assert drift(settings, audit, audit.config | {"retention.bytes": "1000000"}) == {}
 
 
 @pytest.mark.parametrize("name", ["audits", "state.router"])

@@ -62,6 +62,9 @@ class Topic(Section):
         config = {"cleanup.policy": "compact" if self.compact else "delete"}
         if self.retention:
             config["retention.ms"] = str(milliseconds(self.retention))
+            # A cluster's default cap on size would delete records early, and audit would pass that
+            # as retention.
+            config["retention.bytes"] = "-1"
         if self.tombstone_retention:
             config["delete.retention.ms"] = str(milliseconds(self.tombstone_retention))
         if self.compaction_lag:

@@ -25,7 +25,8 @@ from tidegate.settings import Settings
 __all__ = ["AUTHORITY_STAGES", "STAGES", "Applied", "Topic", "Topics", "apply", "drift", "shipped"]
 
 _RETENTIONS = ("retention.ms", "delete.retention.ms")
-_TUNING = ("segment.bytes",)
+# Set when a topic is created, and after that the operator's to change.
+_TUNING = ("segment.bytes", "retention.bytes")
 
 
 class Applied(NamedTuple):
