@@ -419,7 +419,7 @@ draft.Folder:
 notify.NotifySettings:
   _: See [Notices](../guides/05-notices.md).
   url: The variable or file that holds one Apprise URL.
-  kinds: The kinds of item to tell of. By default it is all of them.
+  kinds: The kinds of item to tell of. By default it is all but `spot_check`.
   roles: Tells only of items that one of these roles may decide, and of items that name no role.
   after: Tells only of items that still wait this long after they opened. Use it to escalate.
 telemetry.TelemetrySettings:
