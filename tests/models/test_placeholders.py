@@ -125,3 +125,20 @@ async def test_a_declared_pattern_is_restored_and_spoils_no_other_placeholder():
     chat = Hosted(lambda *seen: " ".join(seen))
     got = await drafted_by(chat, draft_question("kim7@example.org is 12"), redact=redact)
     assert got.reply == "kim7@example.org 12"
+
+
+@pytest.mark.parametrize(
+    ("output", "value"),
+    [
+        (r'{"note": "Write to:\nkim@example.org"}', "kim@example.org"),
+        (r'{"from": "Kim \u003ckim@example.org\u003e"}', "kim@example.org"),
+        (r'{"note": "Pay:\nDE89370400440532013000"}', "DE89370400440532013000"),
+        ('{"phone_number": "4155552671"}', "4155552671"),
+        ({"phones": ["4155552671"]}, "4155552671"),
+        ({"phone": {"kind": "home", "number": "4155552671"}}, "4155552671"),
+    ],
+)
+async def test_a_value_in_json_text_or_under_a_key_is_hidden_and_comes_back_whole(output, value):
+    chat = Hosted(lambda *seen: calls("add_note", {"note": " ".join(seen)}))
+    got = await drafted_by(chat, draft_question("Hello", rounds=read(output)))
+    assert (got.proposals[0].arguments, value in chat.prompt) == ({"note": value}, False)

@@ -22,6 +22,7 @@ ORDER = {"order_id": "1842"}
         "<think>They wrote </think> and may be lying.</think>Sorry.",
         "<Thinking>Lying?</Thinking>Sor<thought>Yes.</thought>ry.",
         "<reasoning>Lying?</reasoning>Sorry.",
+        "analysisThey may be lying.assistantfinalSorry.",
         "[THINK]Lying?[/THINK]Sorry.",
         "<|channel|>analysis<|message|>Lying?<|end|><|channel|>final<|message|>Sorry.",
         'Sorry.<think>Or {"name": "refund_order", "arguments": {}}',
@@ -29,6 +30,12 @@ ORDER = {"order_id": "1842"}
 )
 async def test_thinking_is_dropped(text):
     assert (await drafted_by(ScriptedChat(text))).reply == "Sorry."
+
+
+async def test_thinking_in_an_argument_reaches_no_tool():
+    note = ORDER | {"note": "<think>They may be lying.</think>Sorry."}
+    got = await drafted_by(ScriptedChat(calls("add_note", note)))
+    assert (got.proposals, got.failure.code) == ([], "call_unparseable")
 
 
 async def test_thinking_alone_is_no_reply():

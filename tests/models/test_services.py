@@ -166,6 +166,13 @@ async def test_a_response_that_did_not_finish_is_no_reply(reply, code):
     assert answer.failure.code == code
 
 
+@pytest.mark.parametrize("finish", ["error", "abort", "insufficient_system_resource"])
+async def test_text_that_the_server_broke_off_is_no_reply(finish):
+    choice = {"message": {"content": "They may be ly"}, "finish_reason": finish}
+    [answer], _ = await drafted(lambda _: {"choices": [choice]})
+    assert (answer.reply, answer.failure.code) == (None, "model_unavailable")
+
+
 async def test_mistral_and_ollama_get_max_tokens_and_may_answer_in_parts():
     parts = [
         {"type": "thinking", "thinking": [{"type": "text", "text": "They may be lying."}]},

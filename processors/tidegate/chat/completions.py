@@ -13,6 +13,8 @@ from tidegate.settings.draft import ChatModelSettings
 # What servers want back in later turns: DeepSeek and Kimi, OpenRouter, LiteLLM, and Gemini.
 _MESSAGE_ECHO = ("reasoning_content", "reasoning_details", "thinking_blocks", "extra_content")
 _CALL_ECHO = ("extra_content", "provider_specific_fields", "thought_signature")
+# How OpenRouter and Mistral, vLLM and DeepSeek end a reply that they broke off, with HTTP 200.
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 
 def request(
@@ -34,6 +36,9 @@ def read(body: wire.JsonObject) -> ChatReply:
         raise ProviderError(FailureKind.UNPARSEABLE, "The reply has no message.", wire.CHECK_URL)
     calls = message.get("tool_calls") or []
     finish = wire.text(body, "choices", 0, "finish_reason")
+    if finish in _BROKEN_OFF:
+        cause = "The server failed while the model was writing."
+        raise ProviderError(FailureKind.UNAVAILABLE, cause, transient=True)
     if wire.is_refusal(message):
         finish = "content_filter"
     return ChatReply(

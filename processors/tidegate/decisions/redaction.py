@@ -36,12 +36,15 @@ _BUILT_IN = {
         rf"(?:(?<![\d+])(?:\(\+|\+ ?|(?<![\w.:-])00)[1-9]{_DIGIT}{{7,14}}"
         rf"|(?<![\w-])(?:1{_BREAK})?(?:\(\d{{3}}\) ?|\d{{3}}{_BREAK})\d{{3}}{_BREAK}\d{{4}}"
         rf"|(?<![A-Za-z\d_])(?<!\d[.,:/-])(?!{_DATE})\(?0[1-9]{_DIGIT}{{7,11}}"
-        rf"|{_PHONE_WORD}(?i:[\s:.#]|number|no|is|at|on){{1,8}}"
+        rf"""|{_PHONE_WORD}s?(?i:[\s:.#"'=_\[]|number|no|is|at|on){{1,10}}"""
         rf"(?!{_DATE}|\d{{4}}-\d\d-\d\d)(?P<private>\(?\d{_DIGIT}{{6,14}}))(?!\d)"
     ),
 }
 _PHONE_KEY = re.compile(_PHONE_WORD)
 _BARE_NUMBER = re.compile(rf"\(?\d{_DIGIT}{{6,14}}")
+_HOLDS_JSON = re.compile(r'[{\[]\s*"')
+# How JSON text writes a line break or a tab and, from Go or .NET, quotes and angle brackets.
+_ESCAPE = re.compile(r"\\(?:[\\nrt]|u00(?:2[267]|3[cCeE]))")
 
 
 class Span(NamedTuple):
@@ -54,6 +57,7 @@ class Redactor:
     def __init__(self, redactions: Iterable[Redact]) -> None:
         redactions = list(redactions)
         self._redactions = [_resolve(each) for each in redactions]
+        self._is_built_in = [isinstance(each, str) for each in redactions]
         self._hides_phones = "phone" in redactions
 
     def request(self, request: Request) -> Request:
@@ -65,8 +69,12 @@ class Redactor:
         return self._replace(text, self._spans(text))
 
     def _spans(self, text: str) -> Iterator[Span]:
-        for each in self._redactions:
-            for match in each.pattern.finditer(text):
+        plain = text
+        if "\\" in text and _HOLDS_JSON.search(text):
+            # Or the letter of an escape would join the address after it, or hide a number's start.
+            plain = _ESCAPE.sub(lambda escape: "\n" * len(escape[0]), text)
+        for each, is_built_in in zip(self._redactions, self._is_built_in, strict=True):
+            for match in each.pattern.finditer(plain if is_built_in else text):
                 part = "private" if match.groupdict().get("private") else 0
                 if match[part]:
                     yield Span(*match.span(part), each.name)
@@ -101,18 +109,28 @@ class Redactor:
                 return value if redacted == str(value) else redacted
         return value
 
-    def _mapping(self, mapping: dict[str, Any]) -> dict[str, Any]:
+    def _mapping(self, mapping: dict[str, Any], *, of_a_phone: bool = False) -> dict[str, Any]:
         redacted: dict[str, Any] = {}
         for position, (key, item) in enumerate(mapping.items(), 1):
-            is_phone = (
-                self._hides_phones and _PHONE_KEY.search(key) and _BARE_NUMBER.fullmatch(str(item))
+            is_phone = self._hides_phones and (
+                _PHONE_KEY.search(key) or (of_a_phone and key in ("number", "value"))
             )
             key = self.text(key)
             # Two addresses used as keys become the same text, and neither value may be lost.
             while key in redacted:
                 key = f"{key} {position}"
-            redacted[key] = self._placeholder("phone", str(item)) if is_phone else self._value(item)
+            redacted[key] = self._phones(item) if is_phone else self._value(item)
         return redacted
+
+    def _phones(self, value: Any) -> Any:
+        """What stands under a key such as `phone`."""
+        if isinstance(value, list):
+            return [self._phones(item) for item in value]
+        if isinstance(value, dict):
+            return self._mapping(value, of_a_phone=True)
+        if _BARE_NUMBER.fullmatch(str(value)):
+            return self._placeholder("phone", str(value))
+        return self._value(value)
 
 
 def _resolve(redact: Redact) -> Redaction:

@@ -16,6 +16,7 @@ from tidegate.decisions.providers import wire
 from tidegate.decisions.providers.thinking import without_thinking
 from tidegate.events import keys
 from tidegate.events.models import Proposal
+from tidegate.models.guards import strings_in
 from tidegate.models.memos import CallMemo, Memo, encodable
 from tidegate.models.placeholders import Placeholders
 from tidegate.models.question_context import FailedError
@@ -92,6 +93,9 @@ class Reader:
         for request in reply.tool_calls:
             written = _proposal(request)
             self._check(None, [written])  # Before anything walks arguments of any depth.
+            if any(without_thinking(each) != each for each in strings_in(written.arguments)):
+                # Dropping it would change an argument, which a person should do.
+                raise _unparseable("has thinking in its arguments")
             proposal = self._restored(written, placeholders)
             key = keys.digest(proposal.tool, keys.canonical(proposal.arguments))
             if key in found:

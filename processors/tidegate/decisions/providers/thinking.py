@@ -7,7 +7,9 @@ _MARK = re.compile(
     rf"(?P<opens><{_TAG}(?:\s[^<>]{{0,80}})?>|\[THINK\]|◁think▷|<\|begin_of_thought\|>"
     r"|<\|START_THINKING\|>|<\|channel>thought|<\|channel\|>analysis)"
     rf"|</{_TAG}\s*>|\[/THINK\]|◁/think▷|<\|end_of_thought\|>"
-    r"|<\|END_THINKING\|>|<channel\|>|<\|channel\|>final<\|message\|>",
+    r"|<\|END_THINKING\|>|<channel\|>|<\|channel\|>final<\|message\|>"
+    # What is left of gpt-oss's marks when a server drops special tokens.
+    r"|(?-i:assistantfinal)",
     re.IGNORECASE,
 )
 
