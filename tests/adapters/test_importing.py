@@ -135,12 +135,13 @@ def test_bad_input_is_named(document, text, options, message):
 def test_a_commands_secrets_are_not_printed(tmp_path, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "s3cret-of-the-shop")
     words = ["--api-key", "s3cret", "--token=s3cret", "postgres://me:s3cret@db/x?password=s3cret"]
+    words += ["https://mcp.example/s/s3cretZmI0NDk4LTQ3YjUtOT==/mcp?k=s3cret0a1b2c3d4e5f6071"]
     words += ["Authorization: Bearer s3cret", "--x=s3cret-of-the-shop", "--port", "1"]
     printed = imported("--mcp", shlex.join([*SERVER, *words]), "--secret-env", "SHOP_TOKEN")
     assert "s3cret" not in printed
     tools = load_settings(write_desk(tmp_path, printed)).tools
     assert {(name, tool.promise) for name, tool in tools.items()} == {
-        (name, "none") for name in ("probe", "document", "say")
+        (name, "none") for name in ("probe", "document", "say", "wrap")
     }
     assert tools["say"].adapter.command[-3:] == ["--x=s3cret-of-the-shop", "--port", "1"]
 

@@ -219,6 +219,7 @@ async def test_a_reads_error_fails_at_once_with_its_explanation_unless_it_is_not
 async def test_tools_of_one_command_share_a_process_and_their_text_is_read():
     probe, say = tool(PROBE | {"tool": "probe"}), tool(PROBE | {"tool": "say"})
     others = {"twin": probe, "document": tool(PROBE), "say": say}
+    others["wrap"] = tool(PROBE)
     others["read"] = tool(PROBE | {"tool": "say"}, promise="read_only")
     async with running(probe, **others, output_bytes=65_536) as runner:
         first, second = await asyncio.gather(runner.run(job()), runner.run(job(tool="twin")))
@@ -226,6 +227,23 @@ async def test_tools_of_one_command_share_a_process_and_their_text_is_read():
         assert (await runner.run(job(tool="document"))).output == "Returns are free."
         refusal = {"text": '{"ok": false}'}
         assert (await runner.run(job(refusal, tool="say"))).status == "unknown"
+        assert (await runner.run(job(refusal, tool="wrap"))).status == "unknown"
+        assert (await runner.run(job({"text": "Done."}, tool="wrap"))).status == "succeeded"
         assert (await runner.run(job(refusal, tool="read", read_for="k"))).status == "failed"
         fact = await runner.run(job({"text": '{"total": 5}'}, tool="read", read_for="k"))
         assert fact.output == {"total": 5}
+
+
+async def test_an_oauth2_token_is_sent_and_renewed_when_refused(shop, front, target, monkeypatch):
+    monkeypatch.setenv("CLIENT_SECRET", "s3cret")
+    target.answer = lambda _: web.json_response({"access_token": f"token-{len(target.seen)}"})
+    client = {"token_url": target.url, "client_id": "desk", "client_secret": "CLIENT_SECRET"}
+    async with running(notes(front.url, auth={"oauth2": client})) as runner:
+        statuses = [(await runner.run(job(NOTE, dedup_key="a"))).status]
+        front.refuse = lambda _: (
+            web.Response(status=401) if front.tokens[-1] == "Bearer token-1" else None
+        )
+        statuses += [(await runner.run(job(NOTE, dedup_key="b"))).status for _ in range(2)]
+    assert statuses == ["succeeded", "unsent", "succeeded"]
+    assert (front.tokens[0], front.tokens[-1]) == ("Bearer token-1", "Bearer token-2")
+    assert [row["received"] for row in shop.ledger()] == [1, 1]

@@ -18,6 +18,9 @@ DOUBTFUL = [
     {"errors": [{"message": "No."}], "data": None},
     {"error": "No."},
     SIGN_IN,
+    '{"ok": false, "ratio": NaN}',
+    '{"error": "Cut at half an emoji: \\ud83d"}',
+    '{"id": 7, "ok": fal',
 ]
 REFUND_STATES = {
     "succeeded": 'reply.status == 200 && reply.body.status == "succeeded"',
@@ -253,3 +256,33 @@ async def test_a_refund_shaped_like_squares_settles_through_a_nested_id(tmp_path
     [call], (sent, asked) = world.result().calls, target.seen
     assert (call.outcome, asked.request.path) == ("succeeded", "/refunds/R2B")
     assert sent.body.decode() == f'{{"idempotency_key":"{call.dedup_key[:45]}"}}'
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ({"status": "FAILED"}, "unknown"),
+        ({"state": "in_progress"}, "unknown"),
+        ([], "unknown"),
+        ({"data": []}, "unknown"),
+        ({"status": "cancelled"}, "succeeded"),
+        ({"data": [7]}, "succeeded"),
+    ],
+)
+async def test_an_answer_that_is_empty_or_says_not_done_is_no_success(target, body, status):
+    target.answer = answering(body)
+    write = rest(target.url, promise="can_be_asked", ask={"url": target.url + "/{dedup_key}"})
+    assert (await run_once(write, action="ask")).status == status
+
+
+def test_asking_after_a_pending_call_needs_an_outcome():
+    with pytest.raises(ValueError, match="needs an outcome"):
+        rest("https://a.example", ask={"url": "https://a.example/jobs/{first.id}"})
+
+
+async def test_a_secret_that_is_quoted_without_its_prefix_is_hidden(target, monkeypatch):
+    monkeypatch.setenv("SESSION", "s3cret-value")
+    target.answer = answering({"error": "No session s3cret-value"}, 403)
+    cookie = {"Cookie": {"env": "SESSION", "prefix": "session="}}
+    report = await run_once(rest(target.url, secret_headers=cookie))
+    assert report.explanation == "No session [secret]"

@@ -86,6 +86,7 @@ async def test_a_body_that_cannot_be_computed_fails_unsent(target):
         ("body: '{\"a\": args.n +}'", "body: the expression has a mistake at column"),
         ("body: args.m", "body: it uses args.m, and args has: n"),
         ("body: principal.roles", "body: it uses principal.roles, and principal has: id, tenant"),
+        ("body: principal['roles']", "body: it uses principal.roles, and principal has: id"),
         ("query: '[1]'", "query: must give a map"),
         ("outcome: {failed: reply.code == 1}", "outcome.failed: it uses reply.code"),
         ("outcome: {failed: '\"no\"'}", "outcome.failed: must be a condition"),
@@ -185,6 +186,16 @@ async def test_with_no_token_nothing_is_sent(target, oauth, http, action, status
     target.token_status = http
     assert (await run_once(oauth, action=action)).status == status
     assert [seen.request.path for seen in target.seen] == ["/token"]
+
+
+async def test_a_token_servers_refusal_is_not_told_as_the_targets(target, oauth, tmp_path):
+    target.token_status = 401
+    adapter = {"kind": "rest", "url": target.url, "auth": oauth.adapter.auth.model_dump()}
+    async with live(write_desk(tmp_path, pay={"adapter": adapter})) as world:
+        result = await world.call("pay")
+    assert result.calls[0].reason.message == (
+        "The call was not sent: token_url gave no token (HTTP 401, invalid_client)."
+    )
 
 
 async def test_proxy_variables_are_followed_but_not_for_this_machine(target, monkeypatch):

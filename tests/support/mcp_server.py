@@ -27,5 +27,11 @@ async def say(text: str) -> str:
     return text
 
 
+@server.tool()
+async def wrap(text: str) -> str:
+    """The SDK also gives this text as structured content, under `result`."""
+    return text
+
+
 if __name__ == "__main__":
     server.run()

@@ -16,12 +16,18 @@ from tidegate.adapters.protocol import Reply
 from tidegate.adapters.proxies import Proxies
 from tidegate.core.desk.adapters import Mcp, Rest
 from tidegate.core.desk.secrets import OAuth2
+from tidegate.core.dispatcher.moves import NO_TOKEN
 from tidegate.errors import InputError
 
 # A token is renewed this long before it ends, or halfway through a shorter life.
 _RENEW_SECONDS = 60
 # For a token whose reply does not say. If it ends sooner, a 401 has it renewed.
 _DEFAULT_LIFE_SECONDS = 3600
+# Of RFC 6749, section 5.2. A server's other words may quote the credentials.
+_ERROR_CODES = (
+    *("invalid_request", "invalid_client", "invalid_grant", "invalid_scope"),
+    *("unauthorized_client", "unsupported_grant_type"),
+)
 
 
 class NoCredentialsError(Exception):
@@ -74,10 +80,12 @@ class _Tokens:
             body = replies.parsed(await response.read())
         token = body.get("access_token") if isinstance(body, dict) else None
         if response.status != 200 or not (isinstance(token, str) and re.fullmatch("[!-~]+", token)):
+            code = replies.words_in(body).get("error")
+            cause = f"HTTP {response.status}" + (f", {code}" if code in _ERROR_CODES else "")
             raise NoCredentialsError(
                 Reply(
                     "failed" if response.status in (400, 401, 403) else "unsent",
-                    error=f"token_url gave HTTP {response.status} and no token",
+                    error=f"{NO_TOKEN} ({cause})",
                     retry_after=replies.retry_after(response.headers),
                 )
             )

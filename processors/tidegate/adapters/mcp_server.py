@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from typing import Any
 
 from mcp import Client, StdioServerParameters
+from mcp.client import session, stdio, streamable_http
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.types import Tool
@@ -27,8 +28,8 @@ def _without_traceback(record: logging.LogRecord) -> bool:
     return True
 
 
-for _transport in ("stdio", "streamable_http"):
-    logging.getLogger(f"mcp.client.{_transport}").addFilter(_without_traceback)
+for _part in (session, stdio, streamable_http):
+    _part.logger.addFilter(_without_traceback)
 
 
 class _Connection:

@@ -1,5 +1,6 @@
 """What a target's reply means, and what it says for itself. REST and MCP share these rules."""
 
+import json
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -18,6 +19,11 @@ _LONGEST_WAIT = timedelta(days=3650)
 _WORDS = ("error", "errors", "error_description", "message", "detail", "details", "failure_reason")
 _ABOUT_AN_ERROR = {*_WORDS, "ok", "success", "code", "extensions"}
 _SHORT_BYTES = 400
+_JSON_OBJECT = re.compile(r'\s*\{\s*"')
+# Not "cancelled" or "rejected", which is what some tools are called to bring about.
+_NOT_DONE = re.compile(
+    r"pending|queued|running|processing|in[ _-]?progress|failed|failure|error|declined", re.I
+)
 
 
 class Meaning(NamedTuple):
@@ -48,6 +54,12 @@ def of_a_success(body: Any, call: Call, *, is_read: bool, is_page: bool = False)
 
     So it fails only if it holds nothing but an error, unless rules would take it for a fact.
     """
+    if isinstance(body, str) and _JSON_OBJECT.match(body):
+        # NaN, or half an emoji, is not strictly JSON, and must not hide an error beside it.
+        try:
+            body = json.loads(body, strict=False) if call.for_facts or not is_read else body
+        except (ValueError, RecursionError):
+            return Meaning("failed" if is_read else "unknown", "is broken JSON")
     fields = body if isinstance(body, dict) else {}
     has_error = bool(fields.get("error") or fields.get("errors"))
     says_no = fields.get("ok") is False or fields.get("success") is False
@@ -58,6 +70,16 @@ def of_a_success(body: Any, call: Call, *, is_read: bool, is_page: bool = False)
     return (
         Meaning("failed", doubt) if doubt and (call.for_facts or is_bare) else Meaning("succeeded")
     )
+
+
+def of_an_answer(body: Any) -> Meaning:
+    """With no `outcome`. A question's 200 may only mean that it was understood."""
+    fields = body if isinstance(body, dict) else {}
+    if fields.get("data", body) == []:
+        return Meaning("unknown", "is an empty list")
+    if any(_NOT_DONE.fullmatch(str(fields.get(name))) for name in ("status", "state")):
+        return Meaning("unknown", "has a status that is no success")
+    return Meaning("succeeded")
 
 
 def parsed(content: bytes | bytearray) -> Any:

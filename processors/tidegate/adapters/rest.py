@@ -146,6 +146,8 @@ class RestAdapter:
         meaning = replies.of_a_success(
             response.body, call, is_read=rules.is_read, is_page=response.is_page
         )
+        if rules.is_question and status == "succeeded" and not meaning.doubt:
+            return replies.of_an_answer(response.body)
         return meaning if meaning.doubt else Meaning(status)
 
     async def _fetch(self, call: Call, request: Request, presented: Presented) -> _Response:

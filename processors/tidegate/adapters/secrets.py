@@ -38,7 +38,8 @@ def read(secret: Secret, base_dir: Path) -> str:
 def hidden_in(text: str, values: Iterable[str]) -> str:
     """Some targets quote the credentials that they refuse."""
     for value in values:
-        for word in _SECRET_WORD.findall(value):
+        # A cookie's value may be quoted without its name.
+        for word in _SECRET_WORD.findall(value) + _SECRET_WORD.findall(value.partition("=")[2]):
             text = text.replace(word, "[secret]").replace(word.replace("/", "\\/"), "[secret]")
     return text
 

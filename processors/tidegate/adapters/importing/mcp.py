@@ -14,7 +14,7 @@ from mcp.types import Tool
 from pydantic import ValidationError
 
 from tidegate.adapters.credentials import Keyring, NoCredentialsError
-from tidegate.adapters.importing.printing import SECRET_NAME, Imported, identifier, variable
+from tidegate.adapters.importing.printing import SECRET_NAME, Imported, identifier, unused, variable
 from tidegate.adapters.importing.schemas import Copier, followed
 from tidegate.adapters.mcp_http import refusal_in
 from tidegate.adapters.mcp_server import McpServer
@@ -27,6 +27,9 @@ _LISTING_SECONDS = 60
 _SHORTEST_SECRET = 8
 _PASSWORD = re.compile(r"(?<=://)([^/:@\s]*:)[^/\s]+(?=@)")
 _ASSIGNMENT = re.compile(r"([\w-]+)(=|: +)([^&\0]+)")
+_ORIGIN = re.compile(r"https?://[^/?]*")
+_LONG_PIECE = re.compile(r"(?<=[/=])[\w%+~:-][\w%+~:.-]{15,}=*(?=[/?&]|$)")
+_WORDS = re.compile(r"[a-z]{1,20}[0-9]{0,2}|[0-9]{1,4}|")
 
 
 async def listed_tools(settings: Mcp, base_dir: Path, seconds: float) -> list[Tool]:
@@ -111,6 +114,7 @@ class _Hider:
 
     def __init__(self, imported: Imported, secret_env: Sequence[str]) -> None:
         self._notes = imported.notes
+        self._in_urls: list[str] = []
         self._known = {
             name: value
             for name, value in os.environ.items()
@@ -126,7 +130,17 @@ class _Hider:
             return self._variable(f"MCP_{identifier(before, 'secret').upper()}")
         if "\0" not in word:
             word = _PASSWORD.sub(lambda found: found[1] + self._variable("MCP_PASSWORD"), word)
-        return _ASSIGNMENT.sub(self._assignment, word)
+        word = _ASSIGNMENT.sub(self._assignment, word)
+        if origin := _ORIGIN.search(word):
+            return word[: origin.end()] + _LONG_PIECE.sub(self._piece, word[origin.end() :])
+        return word
+
+    def _piece(self, found: re.Match[str]) -> str:
+        """Some hosted servers have a key in their address: a long piece that is not plain words."""
+        if all(map(_WORDS.fullmatch, re.split("[-_.]", found[0]))):
+            return found[0]
+        self._in_urls.append(name := unused("MCP_URL_SECRET", self._in_urls))
+        return self._variable(name)
 
     def _assignment(self, found: re.Match[str]) -> str:
         name, sign, value = found.groups()

@@ -149,6 +149,16 @@ class Rest(Section):
         kind = of_request(self.body).type_name if self.body else "MAP"
         if self.encoding == "form" and not kind.startswith(("MAP", "DYN")):
             raise ValueError("the body of a form must be a map")
+        if (
+            self.ask
+            and f"{{{FIRST_REPLY}" in self.ask.url
+            and not (self.outcome or self.ask.outcome)
+        ):
+            raise ValueError(
+                "a target answers 200 about a call that is pending or has failed, so an ask that "
+                "uses the first reply needs an outcome, such as "
+                '{succeeded: reply.body.status == "done"}'
+            )
         return self
 
     def check_arguments(self, schema: dict[str, Any]) -> None:

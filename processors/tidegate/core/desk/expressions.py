@@ -45,8 +45,12 @@ class Expression:
         return str(self._compiled.return_type().name())
 
     def fields_of(self, variable: str) -> set[str]:
-        """The fields that it selects with a dot, such as `order_id` in `args.order_id`."""
-        return set(re.findall(rf"(?<![\w.]){variable}\s*\.\??\s*(\w+)\b(?!\s*\()", self._code))
+        """The fields that it names, such as `order_id` in `args.order_id` or `args["order_id"]`."""
+        start = rf"(?<![\w.]){variable}\s*"
+        dotted = re.findall(rf"{start}\.\??\s*(\w+)\b(?!\s*\()", self._code)
+        # Literals are matched too, so that nothing inside one counts.
+        index = rf"""{start}\[\??\s*["']([\w-]+)["']\s*\]|{_LITERAL.pattern}"""
+        return {*dotted, *filter(None, re.findall(index, self.text))}
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """Its value as JSON. A variable that `values` lacks is an error where it is needed."""

@@ -25,6 +25,8 @@ _ON_TIME = timedelta(seconds=1)
 
 # An adapter's error starts so if it could not turn the arguments into a request.
 UNWRITABLE = "The call could not be made, so its target never saw it"
+# And so if the OAuth2 server refused, which is not the target.
+NO_TOKEN = "token_url gave no token"
 CANCELLED = Reason(code="cancelled", message="The call was cancelled before it was sent.")
 _FACTS_EXPIRED = Reason(
     code="facts_expired", message="The call was not sent, because its facts had grown too old."
@@ -57,6 +59,8 @@ def next_move(
     error = delivery.cause.removesuffix(".")
     if delivery.refused and error.startswith(UNWRITABLE):
         return Reason(code="tool_failed", message=f"{error}.")
+    if delivery.refused and error.startswith(NO_TOKEN):
+        return Reason(code="tool_failed", message=f"The call was not sent: {error}.")
     if delivery.refused:
         return Reason(code="tool_failed", message=f"The target refused the call: {error}.")
     if delivery.told_unknown:
