@@ -105,3 +105,32 @@ def test_observed_lists_what_a_rule_would_have_stopped(hotel, audit, tmp_path):
     (line,) = audit("observed", "--file", export, "--json").lines
     assert (line["rule"], line["request_id"], line["ruling"]) == ("tiny", "tiny", "ALLOW")
     assert "tiny: would have stopped 1, failed on 0." in audit("observed", "--file", export).out
+
+
+def test_observed_counts_a_held_call_once_even_if_it_matches_only_at_its_approval(audit, tmp_path):
+    watch = f'@id("sum") @observe forbid {CREDITS} when {{ context.totals.credited > 25000 }};'
+    hotel = Hotel(RULES + watch)
+    hotel.credit(200, request_id="at-approval")
+    hotel.credit(90, request_id="small")
+    hotel.decide("approve", ONE, "at-approval")
+    hotel.credit(120, request_id="both-times")
+    hotel.decide("approve", ONE, "both-times")
+    assert hotel.credited == [90, 200, 120]
+    export = exported(evidence_of(hotel), tmp_path / "audit.jsonl")
+    lines = audit("observed", "--file", export, "--json").lines
+    assert [line["request_id"] for line in lines] == ["at-approval", "both-times"]
+
+
+def test_observed_warns_of_an_export_that_is_cut_short(hotel, audit, tmp_path):
+    export = tmp_path / "audit.jsonl"
+    exported(evidence_of(hotel), export)
+    export.write_text("".join(export.read_text().splitlines(keepends=True)[:3]))
+    assert "some records could not be read" in audit("observed", "--file", export).err
+
+
+def test_replay_keeps_the_denial_for_a_missing_fact_that_no_rule_reads():
+    hotel = Hotel()
+    del hotel.system["S1"]["remark"]
+    hotel.credit(1)
+    assert hotel.ending() == ("denied", "policy_error")
+    assert replayed(hotel, RULES + "// A comment.") == []

@@ -19,11 +19,20 @@ class Observation(NamedTuple):
 
 
 def observations(records: Iterable[AuditRecord], since: datetime | None) -> Iterator[Observation]:
-    """A call that was denied anyway is left out, and so is the second verdict on a held one."""
+    """A call that was denied anyway is left out, and a held one counts once for each rule.
+
+    A rule may match only at the approval, when totals or facts have moved.
+    """
+    held: set[tuple[str, str | None]] = set()
     for record in records:
         entry = parse(record.entry) if '"observe' in record.entry else None
-        if not isinstance(entry, VerdictEntry) or entry.ruling == "DENY" or entry.facts.consent:
+        if not isinstance(entry, VerdictEntry) or entry.ruling == "DENY":
             continue
-        if since is None or entry.at >= since:
-            yield from (Observation(rule, False, entry) for rule in entry.observed or ())
-            yield from (Observation(rule, True, entry) for rule in entry.observe_errors or ())
+        if since is not None and entry.at < since:
+            continue
+        for failed, rules in ((False, entry.observed), (True, entry.observe_errors)):
+            for rule in rules or ():
+                if (rule, entry.dedup_key) not in held:
+                    yield Observation(rule, failed, entry)
+                if entry.ruling == "ASK":
+                    held.add((rule, entry.dedup_key))

@@ -53,22 +53,11 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Tell one request's story: who asked, its route, each verdict and approval, and its end."""
-    damaged = 0
-
-    def records() -> Iterator[AuditRecord]:
-        nonlocal damaged
-        for item in read_export(file) if file else TopicReader(load_settings(config)).records():
-            damaged += isinstance(item, Finding)
-            if isinstance(item, AuditRecord):
-                yield item
-
     found = {
         owner: links
-        for owner, links in timelines(records(), request).items()
+        for owner, links in timelines(_records(file, config), request).items()
         if tenant in (None, owner[0]) and principal in (None, owner[1])
     }
-    if damaged:
-        _warn("some records could not be read. Run `tidegate audit verify`.")
     if not found:
         raise InputError(printable(f"The audit log has no request {request!r} that fits."))
     for (its_tenant, requester), links in found.items():
@@ -80,9 +69,8 @@ def observed(
     since: Since = None, file: Export = None, config: Config = None, as_json: AsJson = False
 ) -> None:
     """List the calls that each @observe rule would have stopped, and count them."""
-    items = read_export(file) if file else TopicReader(load_settings(config)).records()
-    records = (item for item in items if isinstance(item, AuditRecord))
-    _print(printing.observed(observations(records, _moment("--since", since)), as_json))
+    found = observations(_records(file, config), _moment("--since", since))
+    _print(printing.observed(found, as_json))
 
 
 @app.command()
@@ -211,6 +199,17 @@ def _evidence(file: Path | None, config: Path | None) -> Iterator[Evidence]:
 def _print(lines: Iterator[str]) -> None:
     for line in lines:
         print(printable(line))
+
+
+def _records(file: Path | None, config: Path | None) -> Iterator[AuditRecord]:
+    """The records that can be read, and at their end a warning if others cannot."""
+    damaged = False
+    for item in read_export(file) if file else TopicReader(load_settings(config)).records():
+        damaged |= isinstance(item, Finding)
+        if isinstance(item, AuditRecord):
+            yield item
+    if damaged:
+        _warn("some records could not be read. Run `tidegate audit verify`.")
 
 
 def _warn(message: str) -> None:

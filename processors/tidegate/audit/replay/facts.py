@@ -53,15 +53,14 @@ def _kept_facts(call: VerdictInput, old: Policy, new: Policy) -> dict[str, objec
         name
         for name, fact in now.facts.items()
         if was.facts.get(name) == fact
-        and name in old.recorded_facts[call.tool]
         and all(was.reads.get(r) == now.reads[r] for r in new.plans[call.tool].reads_for(name))
     }
     if call.facts is None:
         # The call was denied before its reads, and the new policy may need them.
         return {"facts": None}
-    if needed - same:
+    if needed - (same & old.recorded_facts[call.tool]):
         return None
-    # A fact that no rule reads only has to be there.
+    # A fact that no rule reads only has to be there, so its digest will do.
     values = {name: value for name, value in call.facts.items() if name in same}
     return {"facts": dict.fromkeys(now.facts.keys() - same, "") | values}
 
