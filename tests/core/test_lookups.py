@@ -38,6 +38,8 @@ def look_up(*turns, intent=None, **settings):
         "Is 1842 on its way?",
         "Order 1842. I repeat, 1842!",
         "order:1842",
+        "Where is my other order, 1842?",
+        "Where is my other order? It's order no. 1842.",
         "Where on earth is 1842",
         "Has my lamp (ref 1842) left?",
         "Where is my order? 1842",
@@ -65,6 +67,8 @@ def test_the_orders_number_is_found(text):
         ["order 1234567890"],
         ["order AB-1842"],
         ["orders 1842 and 2001"],
+        ["Where is my other order? Order 1842 came already"],
+        ["I got order 1842. Where is the second parcel?"],
         ["Where is my order? My zip code is 30412"],
         ["Where is my order? 30412 is my zip"],
         ["Where is my order? I placed it in 2024"],
@@ -187,3 +191,8 @@ def test_a_desk_with_no_models_sends_text_to_a_person():
     assert world.decide("review", OTHER_AGENT, route="draft").reason.code == "no_models"
     assert world.decide("review", OTHER_AGENT, reply="Hi").accepted
     assert (world.result().reply, list(world.questions)) == ("Hi", [])
+
+
+@pytest.mark.parametrize("line", ["Chargeback filed today", "Wrong Address Given", "Box damaged"])
+def test_a_short_complaint_under_the_farewell_is_no_part_of_the_signature(line):
+    assert own_words(f"Where is order 1842?\n\nRegards\nAnn\n{line}").endswith(f"?\n{line}")

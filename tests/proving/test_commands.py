@@ -108,6 +108,12 @@ def test_diff_exits_1_only_if_the_new_desk_may_be_looser(desk):
     assert (stricter.exit_code, "refund_order: ALLOW becomes ASK" in stricter.stdout) == (0, True)
 
 
+def test_diff_says_so_if_both_desks_read_one_folder_of_rules(desk):
+    edit(desk / "tidegate.yaml", "directory: policy", f"directory: {EXAMPLE_DESK.parent}/policy")
+    edit(desk / "policy" / "risk.cedar", "> 10000", "> 10001")
+    assert "so no edit of a rule shows" in run(policy, "diff", EXAMPLE_DESK, desk).stdout
+
+
 def test_without_the_solver_check_reads_claims_and_prove_names_the_extra():
     program = """
 import sys

@@ -70,11 +70,16 @@ def diff(
     """
     from tidegate.proving.changes import Version, changes
     from tidegate.proving.diff import differences
+    from tidegate.proving.examples import Finding
 
     before, after = (Version(desk, load_policy(desk)) for desk in map(load_settings, (old, new)))
     found = chain(
         differences(before.policy, after.policy, timeout), changes(before, after, timeout)
     )
+    folders = {(d.base_dir / d.policy.directory).resolve() for d in (before.desk, after.desk)}
+    if len(folders) == 1:
+        message = f"Both desks read their rules from {folders.pop()}, so no edit of a rule shows."
+        found = chain(found, [Finding("warning", "policy.directory", message)])
     levels = set(_report(found, as_json))
     if "looser" in levels:
         summary, code = "NEW is looser than OLD.", 1

@@ -51,6 +51,7 @@ _DISCLAIMER = re.compile(
 )
 _SAYS_SOMETHING = re.compile(
     r"\?|\b(?:p\.?s|i|it|me|my|this|that|not|please|also|order|cancel\w*|refund\w*|return|stop"
+    r"|wrong|missing|damaged|broken|faulty|lost|stolen|never|chargeback|dispute|lawyer|fraud"
     r"|urgent|ich|bitte|nicht|favor|quiero|je|veuillez|stornier\w*|annul\w*)\b(?![@.]\w)",
     re.IGNORECASE,
 )

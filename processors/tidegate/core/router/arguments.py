@@ -91,6 +91,11 @@ def names_of(name: str, called: Sequence[str]) -> set[str]:
     return {word + plural for word in set(words) - _LINKS for plural in ("", "s")}
 
 
+def only_gives_a_value(words: Sequence[str], names: set[str]) -> bool:
+    """As "it is order no. 1842" does, where "order 1842 has come" says something about it."""
+    return set(words) <= _LINKS | names
+
+
 def words_of(text: str) -> list[str]:
     return _WORD.findall(text.lower())
 

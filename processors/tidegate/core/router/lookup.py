@@ -4,7 +4,9 @@ An argument comes from the message, or from the history if the message points ba
 shipped?"). If it is missing or unclear the desk asks for it, once.
 """
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tidegate.core.desk import Desk
@@ -12,7 +14,7 @@ from tidegate.core.desk.lookups import Lookup, Wording, lookup_for, texts_of
 from tidegate.core.desk.schemas import argument_schema
 from tidegate.core.languages import language_of
 from tidegate.core.messages import own_words
-from tidegate.core.router.arguments import find, names_of, words_of
+from tidegate.core.router.arguments import find, names_of, only_gives_a_value, words_of
 from tidegate.core.router.states import OpenRequest
 from tidegate.events.base import Reason
 from tidegate.events.requests import Turn
@@ -25,6 +27,9 @@ _ANOTHER_THING = frozenset(
     "older old first both all wrong not andere anderen zweite neue letzte otro otra segundo nuevo "
     "último autre deuxième nouvelle dernière".split()
 )
+_THE_OTHER = frozenset("other second andere zweite otro otra segundo autre deuxième".split())  # noqa: SIM905
+# A short word before a full stop may be an abbreviation, as in "order no. 1842".
+_SENTENCE_END = re.compile(r"[?!\n]|(?<=\w{4})\.\s")
 
 
 class Ready(NamedTuple):
@@ -71,6 +76,8 @@ def _prepare(desk: Desk, lookup: Lookup, conversation: Conversation) -> Ready | 
             values = _before_the_question(lookup, name, conversation)
         elif not (values or left or said & _ANOTHER_THING) and (is_named or said & _SAME_THING):
             values = _from_history(lookup, name, conversation)
+        elif _asks_about_another(lookup, name, text):
+            values = set()
         if len(values) != 1:
             code, count = ("ambiguous", "more than one") if values else ("missing", "no")
             reason = Reason(code=f"lookup_argument_{code}", message=f"The text has {count} {name}.")
@@ -92,6 +99,20 @@ def _is_question(lookup: Lookup, turn: Turn) -> bool:
 
 def _values_in(lookup: Lookup, name: str, text: str) -> set[str]:
     return find(text, name, lookup.arguments[name], lookup.called.get(name, ())).values
+
+
+def _asks_about_another(lookup: Lookup, name: str, text: str) -> bool:
+    """In "Where is my other order? Order 1842 has come", the number is not the one wanted."""
+    names = names_of(name, lookup.called.get(name, ()))
+    asks = gives = False
+    for sentence in _SENTENCE_END.split(text):
+        words = words_of(sentence)
+        if any(a in _THE_OTHER and b in names for a, b in pairwise(words)):
+            asks = True
+            gives |= bool(lookup.arguments[name].search(sentence))
+        elif lookup.arguments[name].search(sentence):
+            gives |= only_gives_a_value(words, names)
+    return asks and not gives
 
 
 def _from_history(lookup: Lookup, name: str, conversation: Conversation) -> set[str]:
