@@ -4,6 +4,7 @@ import base64
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ NEEDED = ["--set", "image=example.com/tidegate:1", "--set", "kafka.bootstrapServ
 
 class Chart:
     def __init__(self, helm, folder):
-        self._helm, self.folder, self.desk = helm, folder, folder / "desk"
+        self.program, self.folder, self.desk = helm, folder, folder / "desk"
         shutil.copytree(CHART, folder, ignore=shutil.ignore_patterns("desk"))
         shutil.copytree(EXAMPLE_DESK.parent, self.desk)
         self.edit(notify=[{"url": {"env": "SLACK_URL"}}], identity={"mode": "trusted"})
@@ -36,7 +37,7 @@ class Chart:
 
     def helm(self, command, *values):
         options = [word for value in values for word in ("--set", value)]
-        words = [self._helm, *command.split(), self.folder, *NEEDED, *options]
+        words = [self.program, *command.split(), self.folder, *NEEDED, *options]
         return subprocess.run(words, capture_output=True, text=True)
 
     def render(self, *values):
@@ -128,6 +129,36 @@ def test_a_new_policy_reaches_the_running_pods_and_any_other_edit_replaces_them(
     chart.edit(topic_prefix="other.")
     names = {volume(pod, "desk")["configMap"]["name"] for pod in (before, with_file, router())}
     assert len(names) == 3
+
+
+def test_an_edit_that_running_pods_would_not_take_replaces_them(chart):
+    def name():
+        return volume(pods(chart.render())["draft"], "desk")["configMap"]["name"]
+
+    (document := chart.desk / "policy" / "returns.md").write_text("30 days")
+    names = [name()]
+    document.write_text("14 days")
+    names.append(name())
+    tools = yaml.safe_load((chart.desk / "tidegate.yaml").read_text())["tools"]
+    tools["refund_order"]["promise"] = "none"
+    chart.edit(tools=tools, policy={"version": 2})
+    assert len({*names, name()}) == 3
+
+
+def test_what_a_local_run_left_in_the_desk_does_not_reach_the_cluster(chart, tmp_path):
+    (chart.desk / ".tidegate").mkdir()
+    (chart.desk / ".tidegate" / "large.index").write_bytes(bytes(6_000_000))
+    (chart.desk / ".env").write_text("TOKEN=secret")
+    items = volume(pods(chart.render())["router"], "desk")["configMap"]["items"]
+    mounted = {item["path"] for item in items}
+    assert "policy/risk.cedar" in mounted
+    assert not [path for path in mounted if path.startswith((".", "evaluation/"))]
+    # A package has the files that a release stores.
+    subprocess.run([chart.program, "package", chart.folder, "-d", tmp_path], check=True)
+    with tarfile.open(next(tmp_path.glob("*.tgz"))) as package:
+        assert {
+            name.split("/desk/")[1] for name in package.getnames() if "/desk/" in name
+        } == mounted
 
 
 def test_only_what_the_desk_needs_is_run(chart):

@@ -6,29 +6,29 @@
 {{- toJson $settings -}}
 {{- end -}}
 
-{{/* The desk's files that pods need, by their key in the ConfigMap, which cannot hold a slash. */}}
+{{/* The desk's files, by their key in the ConfigMap, which cannot hold a slash. */}}
 {{- define "tidegate.files" -}}
 {{- $files := dict -}}
 {{- range $path, $_ := .Files.Glob "desk/**" -}}
-{{- if not (or (contains "/." $path) (hasPrefix "desk/evaluation/" $path)) -}}
 {{- $key := printf "%s-%s" (sha256sum $path | trunc 8) (regexReplaceAll "[^A-Za-z0-9._-]" (base $path) "_") -}}
 {{- $_ := set $files $key (trimPrefix "desk/" $path) -}}
-{{- end -}}
 {{- end -}}
 {{- toJson $files -}}
 {{- end -}}
 
 {{/*
 The ConfigMap keeps its name while only the policy changes, so running pods get the new rules.
-Any other edit gives a new name, and so new pods. So does a new file: a pod's list of files is
-fixed, and it would otherwise get a new policy that lacks one of its files.
+Any other edit gives a new name, and so new pods, even that of a document in the policy's folder.
+So does a new file: a pod's list of files is fixed, and it would otherwise get a new policy that
+lacks one of its files.
 */}}
 {{- define "tidegate.deskName" -}}
 {{- $settings := include "tidegate.settings" . | fromJson -}}
-{{- $policy := printf "%s/" (dig "directory" "policy" ($settings.policy | default dict) | clean) -}}
+{{- $policy := dig "directory" "policy" ($settings.policy | default dict) | clean -}}
 {{- $fixed := list (omit $settings "policy") $policy -}}
 {{- range $_, $path := include "tidegate.files" . | fromJson -}}
-{{- $isLive := or (eq $path "tidegate.yaml") (hasPrefix $policy $path) -}}
+{{- $isPolicy := and (eq (dir $path) $policy) (has (ext $path) (list ".cedar" ".yaml" ".yml")) -}}
+{{- $isLive := or (eq $path "tidegate.yaml") $isPolicy -}}
 {{- $fixed = append $fixed (list $path (ternary "" ($.Files.Get (print "desk/" $path) | sha256sum) $isLive)) -}}
 {{- end -}}
 {{ .Release.Name }}-desk-{{ toJson $fixed | sha256sum | trunc 10 }}
