@@ -75,6 +75,7 @@ class Desk(RuleBasedStateMachine):
             "request_id": f"r{len(self.requests)}",
             "principal": who,
             "text": "Where is order 1842?",
+            "metadata": self.metadata(),
             "operation": operation,
             "deadline": seconds and self.world.now + timedelta(seconds=seconds),
         }
@@ -163,6 +164,9 @@ class Desk(RuleBasedStateMachine):
 
     def approve(self, card, who):
         self.command("approve", who, approval_id=card.approval_id)
+
+    def metadata(self):
+        return {}
 
     def output(self):
         return {"item": "kettle", "status": "sent"}
@@ -312,6 +316,47 @@ class DeskWithFacts(Desk):
         assert not [key for s in world.states.values() for key in s.values if "read:" in key]
 
 
+class DeskWithErasures(Desk):
+    """Each request has its own word in its metadata, by which its copies can be found."""
+
+    desk = {"facts": True}
+
+    def metadata(self):
+        return {"word": f"<r{len(self.requests)}>"}
+
+    def output(self):
+        return super().output() | {"total_cents": 400_000}
+
+    @rule(who=st.sampled_from([AGENT, AGENT, OTHER_AGENT, CUSTOMER]))
+    def erase(self, who):
+        self.command("erase", SUPERVISOR, requester_id=who["id"])
+        self.move()
+
+    @rule(operation=st.sampled_from(OPERATIONS), approved=st.booleans())
+    def erase_a_call_under_way(self, operation, approved):
+        self.request(AGENT, operation, None)
+        self.move()
+        if approved:
+            self.decide(SUPERVISOR, agrees=True)
+        self.erase(AGENT)
+
+    def teardown(self):
+        super().teardown()
+        world = self.world
+        held = invariants.content_held(world)
+        for answer in world.events("command-results"):
+            erasure = world.commands[answer.command_id]
+            if answer.accepted and erasure["type"] == "erase":
+                for request in world.requests.values():
+                    is_theirs = request["principal"]["id"] == erasure["requester_id"]
+                    if is_theirs and request["number"] < erasure["number"]:
+                        assert request["metadata"]["word"].encode() not in held
+        assert faults(evidence_of(world)) == {}
+        assert not [key for s in world.states.values() for key in s.values if "erasure:" in key]
+
+
+TestDeskWithErasures = DeskWithErasures.TestCase
+TestDeskWithErasures.settings = settings(max_examples=40, stateful_step_count=25)
 TestDeskWithFacts = DeskWithFacts.TestCase
 TestDeskWithFacts.settings = settings(max_examples=60, stateful_step_count=40)
 TestDesk = Desk.TestCase

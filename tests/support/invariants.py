@@ -24,10 +24,11 @@ class Witness(World):
 
     def post(self, topic, **fields):
         """Of several records with one id, the first is noted."""
+        noted = fields | {"at": self.now, "number": len(self.requests) + len(self.commands)}
         if topic == "requests":
-            self.requests.setdefault(fields["request_id"], fields | {"at": self.now})
+            self.requests.setdefault(fields["request_id"], noted)
         else:
-            self.commands.setdefault(fields["command_id"], fields | {"at": self.now})
+            self.commands.setdefault(fields["command_id"], noted)
         return super().post(topic, **fields)
 
     def cards(self):
@@ -46,6 +47,13 @@ class TimersFirst(Witness):
 
     def watermark(self, stage, task):
         return self.now
+
+
+def content_held(world):
+    """The bytes of all state, and of `approvals` as compaction will leave it."""
+    stored = [each.value for state in world.states.values() for each in state.values.values()]
+    latest = {record.key: record.event for record in world.records["approvals"]}
+    return b"".join(stored + [each.model_dump_json().encode() for each in latest.values() if each])
 
 
 def check_at_rest(world):
