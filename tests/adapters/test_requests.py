@@ -77,7 +77,7 @@ async def test_key_length_shortens_the_key_everywhere(target):
 async def test_a_body_that_cannot_be_computed_fails_unsent(target):
     report = await run_once(rest(target.url, "n", body='{"n": args.n + 1}'), {"n": "Ada"})
     assert (report.status, target.seen) == ("failed", [])
-    assert report.error.startswith("adapter.body cannot be computed")
+    assert "never saw it: adapter.body cannot be computed" in report.error
 
 
 @pytest.mark.parametrize(
