@@ -85,6 +85,8 @@ def _findings(settings: Settings, offline: bool) -> Iterator[Finding]:
     if not offline:
         for level, message in drift.findings(settings.tools, settings.base_dir):
             yield Finding(level, "tools", message)
+    elif any(tool.adapter.kind == "mcp" for tool in settings.tools.values()):
+        yield Finding("warning", "tools", "MCP servers were not asked: --offline was given.")
     if settings.notify:
         from tidegate.notify.checking import findings
 
