@@ -39,6 +39,15 @@ def test_a_new_topic_takes_no_cap_on_size_from_the_cluster_and_an_operators_cap_
     assert drift(settings, audit, audit.config | {"retention.bytes": "1000000"}) == {}
 
 
+@pytest.mark.parametrize(
+    ("lag", "mended"), [("21600000", {}), (str(2**63 - 1), {"max.compaction.lag.ms": "604800000"})]
+)
+def test_apply_never_makes_erased_content_stay_longer(lag, mended):
+    settings = load_settings(EXAMPLE_DESK)
+    approvals = Topics(settings)["approvals"]
+    assert drift(settings, approvals, approvals.config | {"max.compaction.lag.ms": lag}) == mended
+
+
 @pytest.mark.parametrize("name", ["audits", "state.router"])
 def test_retention_is_set_only_for_a_topic_that_has_one(name):
     with pytest.raises(InputError, match="It takes: requests"):

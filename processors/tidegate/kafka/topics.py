@@ -67,13 +67,15 @@ def drift(settings: Settings, topic: Topic, actual: dict[str, str]) -> dict[str,
     """The declared settings that a topic lacks.
 
     A longer retention is left alone unless `kafka.retention` names the topic: cutting it would
-    delete records that somebody chose to keep.
+    delete records that somebody chose to keep. So is a shorter compaction lag: raising it would
+    keep erased content for longer than somebody chose to.
     """
     differing = {}
     for name, wanted in topic.config.items():
         has = actual.get(name)
         longer = name in _RETENTIONS and has is not None and not 0 <= int(has) < int(wanted)
-        kept = name in _TUNING or (longer and topic.name not in settings.kafka.retention)
+        sooner = name == "max.compaction.lag.ms" and has is not None and int(has) < int(wanted)
+        kept = name in _TUNING or sooner or (longer and topic.name not in settings.kafka.retention)
         if has != wanted and not kept:
             differing[name] = wanted
     return differing
