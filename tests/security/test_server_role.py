@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import mcp
 import pytest
@@ -20,7 +21,7 @@ from tidegate.settings import load_settings
 
 pytestmark = [pytest.mark.broker, pytest.mark.heavy]
 
-BLANK = {"request_id": "r", "operation": {"tool": "no_such_tool"}, "text": "Do the thing"}
+REFUSED = {"request_id": "r", "operation": {"tool": "no_such_tool"}, "text": "Do the thing"}
 
 
 async def eventually(http, path, holds):
@@ -33,8 +34,8 @@ async def eventually(http, path, holds):
 def grant(desk, *words):
     words = ["acls", *words, "--json", "--config", str(desk.config)]
     rows = [json.loads(row) for row in CliRunner().invoke(topics.app, words).stdout.splitlines()]
-    # A console's user has the rights of two roles.
-    rows += [json.loads(json.dumps(row).replace("-auditor", "-approver")) for row in rows]
+    # A console's user has the rights of two roles. A third shows it topics that it cannot read.
+    rows += [json.loads(re.sub("-(auditor|status)", "-approver", json.dumps(row))) for row in rows]
     root = Cluster(desk.settings)
     for answer in root.admin.create_acls(list(set(bindings(rows)))).values():
         root.wait(answer)
@@ -47,16 +48,16 @@ async def test_the_printed_rights_are_enough(secured, topic_prefix, tmp_path):
     with Issuer() as issuer:
         sections = {"kafka": secured.login(ROOT), "identity": issuer.settings()}
         with Pipeline(secured.sasl_address, topic_prefix, tmp_path, **sections) as desk:
-            grant(desk, "server", "approver", "auditor", "producer")
+            grant(desk, "server", "approver", "auditor", "status", "producer")
             desk.start("intake", "router")
             token, page = issuer.token("sue", ["supervisor"]), "/api/request?principal=sue&id=r"
 
             async with serve_api(settings_of("server"), port=0) as url, caller(url, token) as sue:
-                sent = await sue.post("/v1/requests?wait=60", json=BLANK)
+                sent = await sue.post("/v1/requests?wait=60", json=REFUSED)
                 assert sent.json()["status"] == "refused"
                 pause = {"type": "pause", "tool": "get_order"}
                 assert (await sue.post("/v1/commands?wait=60", json=pause)).json()["accepted"]
-                await eventually(sue, page, lambda found: found.get("text") == BLANK["text"])
+                await eventually(sue, page, lambda found: found.get("text") == REFUSED["text"])
                 assert (await sue.get("/readyz")).json() == {"problem": None}
 
             async with serve(settings_of("approver"), port=0) as url, caller(url, token) as sue:

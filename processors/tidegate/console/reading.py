@@ -84,12 +84,12 @@ class Reader:
         async with asyncio.TaskGroup() as group:
             for topic in _HISTORY:
                 group.create_task(self._persist(topic, partial(self._read, topic, since)))
-            group.create_task(self._persist(_MESSAGES, partial(self._read_messages, since)))
+            group.create_task(self._read_messages(since))
 
     async def _read_messages(self, since: datetime) -> None:
         """An approver's rights on Kafka are enough for a console, and do not include this topic."""
         try:
-            await self._read(_MESSAGES, since)
+            await self._persist(_MESSAGES, partial(self._read, _MESSAGES, since))
         except BarredError:
             log.warning(
                 "This Kafka user may not read %s, so the console shows a request's message only "
@@ -145,6 +145,8 @@ class Reader:
             try:
                 return await work()
             except TidegateError as error:
+                if what == _MESSAGES and isinstance(error, BarredError):
+                    raise
                 self._stall(what, error)
                 await asyncio.sleep(_RETRY_SECONDS)
                 self._stalled.discard(what)

@@ -74,13 +74,13 @@ class Follower:
             }
             for name in {"approvals", "command-results"} & feeds.keys():
                 await self._catch_up(feeds[name])
+            jobs = {name: partial(self._follow, feed) for name, feed in feeds.items()}
             if "approvals" not in feeds:
                 # A producer's rights on Kafka are enough for `tidegate mcp`, and leave these out.
                 with suppress(BarredError):
                     marks = await stack.enter_async_context(self._erasures())
                     await self._catch_up(marks)
-                    feeds["erasures"] = marks
-            jobs = {name: partial(self._follow, feed) for name, feed in feeds.items()}
+                    jobs["erasures"] = partial(self._follow_unless_barred, marks)
             jobs["broker"] = partial(self._tend, next(iter(feeds.values())))
             if "results" in feeds:
                 jobs["backlog"] = partial(self._load)
@@ -133,6 +133,11 @@ class Follower:
             for _ in range(_RECORDS_A_TURN):
                 self._take(await anext(feed), live=True)
             await asyncio.sleep(0)  # A backlog must not keep callers waiting.
+
+    async def _follow_unless_barred(self, feed: AsyncFeed[Any]) -> None:
+        """A user who may see a topic and not read it is refused only at the first fetch."""
+        with suppress(BarredError):
+            await self._follow(feed)
 
     async def _load(self) -> None:
         async with self._feed("results", backlog=True) as feed:
