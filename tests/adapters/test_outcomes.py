@@ -58,7 +58,8 @@ async def test_a_200_that_reports_an_error_is_no_success_and_no_fact(target, bod
 
 
 @pytest.mark.parametrize(
-    "body", [{"ok": True, "errors": []}, {"error": None}, "OK", [{"ok": False}]]
+    "body",
+    [{"ok": True, "errors": []}, {"error": None}, "OK", [{"ok": False}], '{"id": 1}\n{"id": 2}'],
 )
 async def test_a_200_that_reports_none_is_a_success(target, body):
     target.answer = answering(body)

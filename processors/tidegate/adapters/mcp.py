@@ -90,7 +90,7 @@ class McpAdapter:
         body = (
             replies.parsed(output.encode(errors="replace")) if isinstance(output, str) else output
         )
-        status, doubt = self._meaning(call, result, body, text)
+        status, doubt = self._meaning(call, result, body)
         if status == "succeeded":
             is_dropped = output is None and result.content and None in map(_text, result.content)
             error = "the output was not text" if is_dropped else None
@@ -99,7 +99,7 @@ class McpAdapter:
         error += f", but the reply {doubt}" if doubt else ""
         return Reply(status, output, error, text or replies.explanation(body))
 
-    def _meaning(self, call: Call, result: CallToolResult, body: Any, text: str | None) -> Meaning:
+    def _meaning(self, call: Call, result: CallToolResult, body: Any) -> Meaning:
         if outcome := self._settings.outcome:
             values = replies.variables(call, call.dedup_key)
             values["reply"] = {"is_error": bool(result.is_error), "body": body}
@@ -107,12 +107,10 @@ class McpAdapter:
                 return meaning
         if result.is_error:
             return Meaning("failed" if self._read_only else self._settings.is_error)
+        if isinstance(body, dict) and list(body) == ["result"]:
+            body = body["result"]  # The official SDK wraps a returned string or union so.
         is_page = call.for_facts and replies.is_html(body, "")
-        meaning = replies.of_a_success(body, call, is_read=self._read_only, is_page=is_page)
-        if meaning.doubt or result.structured_content is None:
-            return meaning
-        # The official SDK wraps what a tool returns, as {"result": ...}. The text has it bare.
-        return replies.of_a_success(text, call, is_read=self._read_only)
+        return replies.of_a_success(body, call, is_read=self._read_only, is_page=is_page)
 
     def _refused(self, refusal: Refusal, presented: Presented) -> Reply:
         reply = Reply(

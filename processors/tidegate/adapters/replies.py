@@ -54,10 +54,10 @@ def of_a_success(body: Any, call: Call, *, is_read: bool, is_page: bool = False)
 
     So it fails only if it holds nothing but an error, unless rules would take it for a fact.
     """
-    if isinstance(body, str) and _JSON_OBJECT.match(body):
-        # NaN, or half an emoji, is not strictly JSON, and must not hide an error beside it.
+    if isinstance(body, str) and _JSON_OBJECT.match(body) and (call.for_facts or not is_read):
+        # NaN, half an emoji or text after the object must not hide an error in it.
         try:
-            body = json.loads(body, strict=False) if call.for_facts or not is_read else body
+            body, _ = json.JSONDecoder(strict=False).raw_decode(body.lstrip())
         except (ValueError, RecursionError):
             return Meaning("failed" if is_read else "unknown", "is broken JSON")
     fields = body if isinstance(body, dict) else {}
