@@ -69,6 +69,9 @@ async def test_clear_requests_get_their_route(decider, given, route):
     ("given", "doubt"),
     [
         ("where is 1842? also refund it", "mixed"),
+        ("Where is order 1842? Quiero cancelar", "mixed"),
+        ("Where is order 1842? Bitte stornieren", "mixed"),
+        ("Where is order 1842? Annulez", "mixed"),
         ("Check my order status and then refund it", "mixed"),
         ("Where is order 1842? Delete my data.", "mixed"),
         ("where's my parcel and do you ship to France", "mixed"),

@@ -26,6 +26,7 @@ from tidegate.decisions.local.text import (
     is_code,
     is_substantial,
     sentences,
+    speaks_of_undoing,
     standing,
     unnumbered,
     windows,
@@ -101,7 +102,7 @@ class Reading:
             said = zip(self.pieces[1:], parts, strict=True)
             strange = [step(_STRANGE - part.similarity) for t, part in said if is_substantial(t)]
             doubts["unfamiliar"] = max([doubts["unfamiliar"], *strange])
-            doubts["mixed"] = self._mixed(whole, parts)
+            doubts["mixed"] = 1.0 if self._also_undoes(whole, parts) else self._mixed(whole, parts)
         doubt = max(doubts, key=doubts.__getitem__)
         readings = [(self._doubted(whole.probabilities, doubts[doubt]), whole)]
         if self.kind != "choice":
@@ -119,6 +120,14 @@ class Reading:
 
     def _height(self, label: str) -> int:
         return int(label) if self.kind == "scale" else label == "yes"
+
+    def _also_undoes(self, whole: Opinion, parts: Sequence[Opinion]) -> bool:
+        """A few foreign words score too low for `_mixed`, and a lookup would close the request."""
+        top = whole.probabilities.argmax()
+        return self.model.manifest.labels[top] == "lookup" and any(
+            speaks_of_undoing(text) and part.probabilities.argmax() != top
+            for text, part in zip(self.pieces[1:], parts, strict=True)
+        )
 
     def _mixed(self, whole: Opinion, parts: Sequence[Opinion]) -> float:
         """How likely it is that some part asks for another route than the whole."""

@@ -36,6 +36,11 @@ _OWN_DETAIL = re.compile(
     r"(?:[.,]|$)",
     re.MULTILINE,
 )
+_UNDOING = re.compile(
+    r"\b(?:storn(?:o|ier)|widerruf|(?:r[üu]e?ck)?erstatt|zur[üu]e?ck(?:geb|schick|send)"
+    r"|cancel[ae][rn]|cancela\b|anul[ae]|reembols|devol[vu][ec]|annul(?:e|ation)|rembours)",
+    re.IGNORECASE,
+)
 _LINK = re.compile(r"https?://\S+")
 _CLAUSE_END = re.compile(
     r"[;:,()–—]\s|\s[-&+/(]\s?|[;,](?=[^\W\d])|\.{2,}"
@@ -131,6 +136,11 @@ def clauses(text: str) -> list[str]:
 def is_substantial(clause: str) -> bool:
     """Whether a clause says enough to be a request of some unknown kind."""
     return len(_content(clause) - _COURTESY) >= 3
+
+
+def speaks_of_undoing(clause: str) -> bool:
+    """Whether it has a German, Spanish or French word for cancelling, returning or refunding."""
+    return bool(_UNDOING.search(clause))
 
 
 def standing(text: str, *, was_asked: bool = False) -> Standing:
