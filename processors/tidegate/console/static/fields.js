@@ -71,11 +71,18 @@ export function amendmentFields(item, key) {
     const typed = () => control.value.trim();
     const isText = () => string ?? !/^([-\d[{"]|true$|false$)/.test(typed());
     const complaint = `Write ${name} as the call does, with no unit and no thousands separator.`;
+    const read = () => {
+      if (isText()) return control.value;
+      // JSON reads 20.000 as 20, where much of the world means twenty thousand.
+      if (/^-?\d+$/.test(shown) && /^-?\d+\.0+$/.test(typed()))
+        throw new Refused(400, `Write ${name} as the call does: digits only, with no point.`);
+      return new Typed(typed(), complaint);
+    };
     return {
       name,
       node: field(label, control),
       changed: () => (string ? control.value !== shown : typed() !== shown),
-      read: () => (isText() ? control.value : new Typed(typed(), complaint)),
+      read,
     };
   });
   const changed = () => fields.filter((each) => each.changed());
