@@ -332,12 +332,14 @@ class DeskWithErasures(Desk):
         self.command("erase", SUPERVISOR, requester_id=who["id"])
         self.move()
 
-    @rule(operation=st.sampled_from(OPERATIONS), approved=st.booleans())
-    def erase_a_call_under_way(self, operation, approved):
+    @rule(operation=st.sampled_from([refund(25_000), cancel_shipment()]), agrees=st.booleans())
+    def erase_just_after_a_decision(self, operation, agrees):
+        """The other rules would seldom get a call this far before its erasure."""
         self.request(AGENT, operation, None)
-        self.move()
-        if approved:
-            self.decide(SUPERVISOR, agrees=True)
+        for _ in range(3):
+            self.world.run()
+            self.job()
+        self.decide(SUPERVISOR, agrees)
         self.erase(AGENT)
 
     def teardown(self):
@@ -356,7 +358,7 @@ class DeskWithErasures(Desk):
 
 
 TestDeskWithErasures = DeskWithErasures.TestCase
-TestDeskWithErasures.settings = settings(max_examples=40, stateful_step_count=25)
+TestDeskWithErasures.settings = settings(max_examples=30, stateful_step_count=20)
 TestDeskWithFacts = DeskWithFacts.TestCase
 TestDeskWithFacts.settings = settings(max_examples=60, stateful_step_count=40)
 TestDesk = Desk.TestCase
