@@ -1,7 +1,7 @@
 """Every example in the repository's Markdown fits today's code.
 
-Here a Python block is compiled, and its imports of Tidegate are run. Tests of some features also run
-the programs on their pages: `git grep docs/ tests` finds those.
+Here a Python block is compiled, and its imports of Tidegate are run. Tests of some features also
+run the programs on their pages: `git grep docs/ tests` finds those.
 """
 
 import ast
