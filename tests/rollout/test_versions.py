@@ -10,6 +10,7 @@ from tidegate.adapters.runner import JobRunner
 from tidegate.core.policy import Bundle, Policy
 from tidegate.core.router.states import RequestRecord
 from tidegate.core.stage import PolicyBehindError, TaskRefusedError
+from tidegate.kafka.policies import History
 from tidegate.runtime.stranded import why_stranded
 
 SAYS = '@id("m") forbid (principal, action, resource) when {{ principal.id == "{}" }};'
@@ -45,6 +46,27 @@ def test_the_digests_recipe_never_changes():
         model_roles=["agent"],
     )
     assert bundle.rules_digest()[:16] == "ac6068733b1d200e"
+
+
+PERMIT, FORBID = '@id("all") permit (principal, action, resource);', SAYS.format("eve")
+
+
+@pytest.mark.parametrize(
+    ("files", "is_refused"),
+    [
+        ({"a.cedar": PERMIT}, True),
+        ({"a.cedar": PERMIT, "b.cedar": ""}, True),
+        ({"a.cedar": PERMIT, "b.cedar": "// Dropped."}, False),
+        ({"a.cedar": PERMIT + FORBID}, False),
+        ({"other.cedar": PERMIT}, False),
+    ],
+    ids=["missing", "empty", "dropped", "moved", "another desk"],
+)
+def test_a_starting_worker_refuses_a_version_that_lacks_a_file(files, is_refused):
+    in_force = Policy.of(desk_with()[0], {"a.cedar": PERMIT, "b.cedar": FORBID})
+    new = Policy.of(desk_with(policy={"version": 2})[0], files)
+    problem = History({}, [in_force.bundle]).problem(new)
+    assert problem.startswith("b.cedar is missing") if is_refused else problem is None
 
 
 def stranded(world, policy):

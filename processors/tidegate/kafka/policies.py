@@ -14,6 +14,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, Producer
 from pydantic import ValidationError
 
 from tidegate.core.policy import Bundle, Policy, limits
+from tidegate.core.policy.bundle import missing_rules
 from tidegate.core.stage import changed_limit, other_rules
 from tidegate.errors import InputError
 from tidegate.events.audit import PolicyRecord
@@ -49,7 +50,18 @@ class History(NamedTuple):
         if claim and claim.rules_digest != policy.bundle.rules_digest():
             return other_rules(policy.version)
         kept = {n: shape for each in self.used for n, shape in limits.shapes(each.tools).items()}
-        return changed_limit(kept, limits.shapes(policy.bundle.tools))
+        lost = None if claim else self._lost_files(policy.bundle)
+        return changed_limit(kept, limits.shapes(policy.bundle.tools)) or lost
+
+    def _lost_files(self, new: Bundle) -> str | None:
+        """Or a restart would bring in the half copy that running workers refuse.
+
+        A policy that shares no file's name with the one in force is no copy of it.
+        """
+        old = self.used[-1] if self.used else None
+        if old and old.version < new.version and old.files.keys() & new.files.keys():
+            return missing_rules(old, new)
+        return None
 
 
 class Register:

@@ -12,7 +12,7 @@ from tidegate.core.desk import schemas
 from tidegate.core.desk.lookups import check_lookups
 from tidegate.core.desk.tools import Signature, Tool
 from tidegate.core.policy import Policy, limits
-from tidegate.core.policy.bundle import tokens
+from tidegate.core.policy.bundle import missing_rules
 from tidegate.core.policy.cases import mismatch
 from tidegate.core.stage import changed_limit, other_rules
 from tidegate.errors import InputError
@@ -63,7 +63,8 @@ def successor(old: Edition, settings: Settings, policy: Policy) -> Edition | Non
             "Restart the dispatchers first, and then the rest."
         )
     new = Edition.tested(settings, policy)
-    if problem := _missing_rules(old.policy, policy) or _missing_cases(old.cases, new.cases):
+    lost = missing_rules(old.policy.bundle, policy.bundle)
+    if problem := lost or _missing_cases(old.cases, new.cases):
         raise InputError(problem)
     tools = {
         name: tool.model_copy(update=dict(policy.bundle.tools[name]))
@@ -110,21 +111,6 @@ def _outline(tool: Tool) -> dict[str, Any]:
         name: (name in root["required"], schemas.argument_schema(root, name).get("type"))
         for name in root["properties"]
     }
-
-
-def _missing_rules(old: Policy, new: Policy) -> str | None:
-    """A copy that lacks a file is valid, and looser. A file whose rules have moved may go."""
-    for name, text in old.bundle.files.items():
-        if new.bundle.files.get(name, "").strip():
-            continue
-        words = tokens(text)
-        ids = {words[n + 3][1:-1] for n in range(len(words)) if words[n : n + 2] == ["@", "id"]}
-        if gone := ids - new.rules.parsed.keys():
-            return (
-                f"{name} is missing or empty, and with it the rule {min(gone)}, so this may be "
-                "half a copy. To drop its rules, leave the file with a comment in it."
-            )
-    return None
 
 
 def _missing_cases(old: dict[str, int], new: dict[str, int]) -> str | None:

@@ -58,3 +58,21 @@ class Bundle(Section):
         )
         files = {name: found for name, text in self.files.items() if (found := tokens(text))}
         return hashlib.sha256(json.dumps([content, files], sort_keys=True).encode()).hexdigest()
+
+
+def missing_rules(old: Bundle, new: Bundle) -> str | None:
+    """A copy that lacks a file is valid, and looser. A file whose rules have moved may go."""
+    for name, text in old.files.items():
+        if new.files.get(name, "").strip():
+            continue
+        if gone := _rule_ids(text).difference(*map(_rule_ids, new.files.values())):
+            return (
+                f"{name} is missing or empty, and with it the rule {min(gone)}, so this may be "
+                "half a copy. To drop its rules, leave the file with a comment in it."
+            )
+    return None
+
+
+def _rule_ids(cedar: str) -> set[str]:
+    words = tokens(cedar)
+    return {words[n + 3][1:-1] for n in range(len(words)) if words[n : n + 2] == ["@", "id"]}
