@@ -7,6 +7,7 @@ from tests.support.hotel import CREDITS, GUEST, MANAGERS, OUTSIDER, RULES, Hotel
 from tidegate.audit.log import Log
 from tidegate.audit.replay import replay
 from tidegate.audit.timeline import describe
+from tidegate.console.trail import Trail
 
 ONE, TWO, THREE = MANAGERS
 STRICT = RULES.replace('@ask("manager")', '@ask("manager") @approvals("2")') + (
@@ -119,6 +120,15 @@ def test_observed_counts_a_held_call_once_even_if_it_matches_only_at_its_approva
     export = exported(evidence_of(hotel), tmp_path / "audit.jsonl")
     lines = audit("observed", "--file", export, "--json").lines
     assert [line["request_id"] for line in lines] == ["at-approval", "both-times"]
+
+
+def test_the_console_too_leaves_out_a_call_that_was_denied_anyway(hotel):
+    matched = [entry for entry in hotel.entries("verdict") if entry.observed]
+    assert {entry.ruling for entry in matched} == {"ALLOW", "DENY"}
+    for entry in matched:
+        trail = Trail(None, entry.at)
+        trail.note_entry(entry)
+        assert len(trail.observed) == (entry.ruling == "ALLOW")
 
 
 def test_observed_warns_of_an_export_that_is_cut_short(hotel, audit, tmp_path):

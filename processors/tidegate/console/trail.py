@@ -112,8 +112,9 @@ class Trail:
         if entry.ruling == "DENY":
             rule = entry.rules[0] if entry.code == "forbidden" and entry.rules else entry.code
             self.denials = (*self.denials, rule or "denied")[:MOST_STEPS]
-        # A held call is judged again at each approval, and is still one call.
-        self.observed |= {(rule, entry.dedup_key) for rule in entry.observed or ()}
+        else:
+            # A held call is judged again at each approval, and is still one call.
+            self.observed |= {(rule, entry.dedup_key) for rule in entry.observed or ()}
 
 
 def is_read_for_facts(entry: VerdictEntry) -> bool:
