@@ -85,7 +85,7 @@ def test_installed_from_a_wheel_it_goes_as_expected(install, tmp_path):
     routes = {scene["sent"]: (scene["route"], scene["chat_calls"] > 0) for scene in scenes}
     assert routes["Where is order 1842?"] == ("lookup", False)
     assert routes["Write the apology for order 1842"] == ("draft", True)
-    assert (routes["Refund it"], len(scenes)) == (("review", False), 15)
+    assert (routes["Refund it"], len(scenes)) == (("review", False), 18)
 
 
 def test_installed_from_git_it_exits_1_when_a_policy_lets_a_customer_refund(install, tmp_path):

@@ -172,7 +172,8 @@ def test_scripted_models_drive_a_draft_through_the_gateway():
     chat = ScriptedChat([refund(100)], "I cannot refund that.")
     with Pipeline(PLAIN_DESK, decider=decider, chat=chat) as pipeline:
         result = pipeline.request(envelope(CUSTOMER, text="Refund order 1842"))
-        assert (result.reply, result.calls[0].verdict) == ("I cannot refund that.", "DENY")
+        (review,) = pipeline.inbox()
+        assert (review.draft, result.calls[0].verdict) == ("I cannot refund that.", "DENY")
         assert (result.usage.chat_calls, pipeline.effects()) == (2, [])
 
 
