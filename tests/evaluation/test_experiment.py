@@ -210,6 +210,12 @@ def test_a_misspelt_field_is_refused(lab, name):
         lab.run([{"text": "Where is 1842?", "label": "lookup", "notes": "x", name: ["*"]}])
 
 
+def test_an_exports_own_columns_and_those_with_an_underscore_are_kept(lab):
+    others = {"status": "open", "content": "x", "_id": "7", "_labels": ["vip"], "_versions": "2"}
+    results = lab.run([{"text": "Where is 1842?", "label": "lookup", **others}])
+    assert results.systems[-1].routing.accuracy.total == 1
+
+
 def test_lookups_that_policy_denies_are_warned_of_and_the_report_chooses(lab):
     results = lab.run([{"text": "Where is 1842?", "label": "lookup", "request_id": "kept"}])
     assert any("policy denied 1 of 1 lookups" in warning for warning in results.warnings)

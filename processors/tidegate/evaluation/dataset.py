@@ -105,15 +105,19 @@ def load_dataset(path: Path, desk: Desk, sender: Principal, split: str = EVERY_S
 def _refuse_misspelt_fields(row: Row) -> None:
     """A misspelt `forbidden` would be passed over, and leave a gate that cannot fail."""
     for name in sorted(set(row.fields) - set(_FIELDS)):
-        lacking = [each for each in _FIELDS if each not in row.fields or each in _CALL_FIELDS]
-        meant = get_close_matches(name_key(name[:64]), lacking, 1, 0.75)
+        if name.startswith("_"):
+            continue
+        key, lacking = name_key(name[:64]), [each for each in _FIELDS if each not in row.fields]
+        meant = get_close_matches(key, _CALL_FIELDS, 1, 0.75)
+        # The others must be more alike, or an export's `status` would be taken for `stratum`.
+        meant += get_close_matches(key, lacking, 1, 0.8)
         meant += [each for each in _CALL_FIELDS if name.startswith(each[:5])]
         if meant:
             raise row.error(
                 f"{name[:64]!r} is no field. Did you mean `{meant[0]}`? "
-                "If not, give it a name that is less alike."
+                "If not, begin its name with an underscore."
             )
-        if _names_calls(row.fields[name]) and not name.startswith("_"):
+        if _names_calls(row.fields[name]):
             raise row.error(
                 f"{name[:64]!r} is no field, and holds a list. If those are calls, name it "
                 "`forbidden` or `permitted`. If not, begin its name with an underscore."
