@@ -1,6 +1,7 @@
 """The decision stage: route, guards and urgency in one ask. It reports, and the router decides."""
 
 import json
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from tidegate.events.models import RouteAnswer, RouteQuestion
 from tidegate.events.requests import Turn
 from tidegate.models.asking import Answers
 from tidegate.models.base import Clock, Worker
-from tidegate.models.guards import Checks
+from tidegate.models.guards import Checks, Finding
 from tidegate.models.question_context import QuestionContext, reason_for
 from tidegate.settings import Settings
 from tidegate.settings.decision import ROUTE, URGENCY
@@ -67,7 +68,7 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
     ) -> None:
         super().__init__(settings, settings.decision.outage, clock)
         asker = self._asker(settings, decider)
-        self._ask, self._decider = asker.ask, asker.decider
+        self._asks, self._ask, self._decider = asker, asker.ask, asker.decider
         self._lookups, self._margin = settings.lookups, settings.routing.margin
         calls = sum(slots.most for slots in asker.decider.slots)
         self.capacity = min(settings.decision.in_flight, calls)
@@ -94,6 +95,8 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
             fields |= {"choice": route.value, "probabilities": measured, "margin": route.margin}
             if route.value == "lookup" and not finding:
                 return fields | await self._which_lookup(route, given, context)
+            if route.value == "draft" and not finding:
+                finding = await self._check_dropped_turns(question, given, context)
             fields["intent"] = route.details.get("intent")
         elif isinstance(route, Failure):
             fields["failure"] = reason_for(route, "The decision model chose no route")
@@ -101,6 +104,19 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
                 # It goes to a person either way, and the route's failure names the cause.
                 finding = None
         return fields | {"held": finding.reason("The request") if finding else None}
+
+    async def _check_dropped_turns(
+        self, question: RouteQuestion, given: Input, context: QuestionContext
+    ) -> Finding | None:
+        """The chat model reads the whole history, so the guards must too, a piece at a time."""
+        kept = 0 if isinstance(given, str) else len(given["history"])
+        dropped = question.history[: len(question.history) - kept]
+        text = "\n".join(turn.text for turn in dropped)
+        size = self._decider.providers[0].capabilities.max_input_characters // 4
+        for piece in textwrap.wrap(text, size, replace_whitespace=False):
+            if finding := await self._checks.check(self._asks, context, piece):
+                return finding
+        return None
 
     async def _which_lookup(
         self, route: ChoiceAnswer, given: Input, context: QuestionContext
