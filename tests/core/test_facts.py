@@ -15,7 +15,7 @@ from tests.support.hotel import (
     credit,
     hotel_desk,
 )
-from tests.support.world import START
+from tests.support.world import START, World, refund
 from tidegate.core.gateway import Gateway
 from tidegate.core.memory import Message
 from tidegate.core.policy.bounds import unbounded_amounts
@@ -353,3 +353,13 @@ def test_a_read_whose_arguments_would_not_fit_in_a_record_is_not_made():
     hotel.credit(10)
     assert hotel.ending() == ("denied", "policy_error")
     assert [call.tool for call in hotel.events("tool-calls")] == ["get_stay", "credit"]
+
+
+def test_the_example_desk_adds_refunds_in_flight_to_those_made_elsewhere():
+    world = World(facts=True)
+    order = {"total_cents": 4500, "refunded_cents": 4000, "refunded_elsewhere_cents": 4000}
+    for name in "ab":
+        world.request(name, operation=refund(500, "1843"))
+    world.end_job(output=order), world.end_job(output=order)
+    assert [job.effect.request_id for job in world.jobs] == ["a"]
+    assert world.result("b").reason.code == "forbidden"

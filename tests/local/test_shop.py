@@ -20,8 +20,9 @@ async def call(url, path, body=None, key=None):
 
 async def test_orders_are_seeded_or_derived_from_their_id(shop):
     order = {"order_id": "1842", "status": "shipped", "item": "espresso machine"}
-    await call(shop.url, "/refunds", {"order_id": "1842", "amount_cents": 7}, "k")
-    amounts = {"total_cents": 60_000, "refunded_cents": 7}
+    for cents, key in ((7, "k"), (2, "a" * 64)):
+        await call(shop.url, "/refunds", {"order_id": "1842", "amount_cents": cents}, key)
+    amounts = {"total_cents": 60_000, "refunded_cents": 9, "refunded_elsewhere_cents": 7}
     assert await call(shop.url, "/orders/1842") == (200, order | amounts)
     for order_id in ("100000", "999999999"):
         assert (await call(shop.url, f"/orders/{order_id}"))[1]["order_id"] == order_id

@@ -86,6 +86,7 @@ tools:
     facts:
       paid_cents: {type: integer, value: order.total_cents}
       refunded_cents: {type: integer, value: "order.?refunded_cents.orValue(0)"}
+      elsewhere_cents: {type: integer, value: "order.?refunded_elsewhere_cents.orValue(0)"}
     limits:
       refunded_24h: {sum: amount_cents, window: 24h}
       refunded: {sum: amount_cents, window: forever}

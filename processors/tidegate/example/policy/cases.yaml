@@ -22,14 +22,14 @@ cases:
     principal: *customer
     tool: refund_order
     arguments: {order_id: "1842", amount_cents: 100}
-    facts: {paid_cents: 60000, refunded_cents: 0}
+    facts: {paid_cents: 60000, refunded_cents: 0, elsewhere_cents: 0}
     expect: DENY
 
   - name: support refunds up to 10,000 cents a day
     principal: *agent
     tool: refund_order
     arguments: {order_id: "1842", amount_cents: 2500}
-    facts: &order {paid_cents: 125000, refunded_cents: 0}
+    facts: &order {paid_cents: 125000, refunded_cents: 0, elsewhere_cents: 0}
     totals: {refunded_24h: 7500}
     expect: ALLOW
 
@@ -54,7 +54,7 @@ cases:
     principal: *supervisor
     tool: refund_order
     arguments: {order_id: "1843", amount_cents: 1000}
-    facts: {paid_cents: 4500, refunded_cents: 0}
+    facts: {paid_cents: 4500, refunded_cents: 0, elsewhere_cents: 0}
     totals: {refunded: 4000}
     expect: DENY
     rules: [no-more-than-was-paid]
@@ -63,7 +63,16 @@ cases:
     principal: *supervisor
     tool: refund_order
     arguments: {order_id: "1843", amount_cents: 1000}
-    facts: {paid_cents: 4500, refunded_cents: 4000}
+    facts: {paid_cents: 4500, refunded_cents: 4000, elsewhere_cents: 4000}
+    expect: DENY
+    rules: [no-more-than-was-paid]
+
+  - name: and the two count together
+    principal: *supervisor
+    tool: refund_order
+    arguments: {order_id: "1843", amount_cents: 500}
+    facts: {paid_cents: 4500, refunded_cents: 4000, elsewhere_cents: 4000}
+    totals: {refunded: 500}
     expect: DENY
     rules: [no-more-than-was-paid]
 

@@ -25,6 +25,7 @@ CREATE INDEX IF NOT EXISTS ledger_by_key ON ledger (kind, idempotency_key);
 CREATE INDEX IF NOT EXISTS ledger_by_order ON ledger (kind, order_id);
 PRAGMA user_version = {_FORMAT};
 """
+_DEDUP_KEY = re.compile("[0-9a-f]{64}")
 _ITEMS = ("desk lamp", "rain jacket", "cast-iron pan", "trail shoes", "wool blanket")
 _STATUSES = ("processing", "shipped", "delivered")
 _SEEDED = {
@@ -117,9 +118,15 @@ class Store:
         query = "SELECT * FROM ledger WHERE kind = ? AND idempotency_key = ?"
         return next(map(dict, self._db.execute(query, (kind, key)).fetchall()), None)
 
-    def refunded(self, order_id: str) -> int:
-        query = "SELECT amount_cents FROM ledger WHERE kind = 'refund' AND order_id = ?"
-        return sum(row[0] for row in self._db.execute(query, (order_id,)))
+    def refunded(self, order_id: str) -> dict[str, int]:
+        """All of an order's refunds, and those that did not come with a key of Tidegate's."""
+        query = "SELECT amount_cents, idempotency_key FROM ledger WHERE kind = ? AND order_id = ?"
+        rows = self._db.execute(query, ("refund", order_id)).fetchall()
+        elsewhere = (cents for cents, key in rows if not _DEDUP_KEY.fullmatch(key or ""))
+        return {
+            "refunded_cents": sum(cents for cents, _ in rows),
+            "refunded_elsewhere_cents": sum(elsewhere),
+        }
 
     def ledger(self) -> list[dict[str, Any]]:
         return [dict(row) for row in self._db.execute("SELECT * FROM ledger ORDER BY id")]

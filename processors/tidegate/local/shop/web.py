@@ -87,7 +87,7 @@ async def _health(request: web.Request) -> web.Response:
 @_routes.get("/orders/{order_id}")
 async def _get_order(request: web.Request) -> web.Response:
     order = find_order(request.match_info["order_id"])
-    return _json({**order, "refunded_cents": request.app[_STORE].refunded(order["order_id"])})
+    return _json({**order, **request.app[_STORE].refunded(order["order_id"])})
 
 
 @_routes.post("/refunds")
