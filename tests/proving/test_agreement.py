@@ -1,6 +1,7 @@
 """The translation against the gateway, on random policies and calls."""
 
 import operator
+import re
 from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
@@ -78,7 +79,9 @@ def policy_of(random, command):
 def same_rules_match(verdicts, case):
     """A verdict hides most of its rules. The gateway reports on each observed rule by itself."""
     policy = verdicts.policy
-    if case.command:
+    # Cedar cannot hold such a number. If only an observed rule reads it, every observed rule fails
+    # and the verdict stands, which the caller still compares.
+    if case.command or re.search(rf"(?<!-){2**63}", str(case.arguments)):
         return TRUE
     matched, broken = policy.observe(input_of(policy, case, START))
     results = {name: verdicts.evaluate(policy.rules.parsed[name]) for name in policy.rules.observed}
