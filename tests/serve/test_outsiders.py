@@ -184,7 +184,8 @@ def test_schemathesis_finds_no_failure_and_no_breach_of_the_document(site, tmp_p
     command = [
         *(tool_environment("schemathesis", "schemathesis==4.32.5") / "schemathesis", "run"),
         *(f"{site.url}/openapi.json", "--header", f"Authorization: Bearer {site.token('sup-2')}"),
-        *("--checks", "all", "--seed", "1", "--max-examples", "20", "--workers", "4"),
+        # One thread, because Python 3.11's `ast.parse`, which it calls, can fail on several.
+        *("--checks", "all", "--seed", "1", "--max-examples", "20", "--workers", "1"),
         *("--request-timeout", "60", "--suppress-health-check", "all"),
         # A stream has no end for it to wait for.
         *("--exclude-path-regex", "^/v1/events/"),
