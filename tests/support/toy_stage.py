@@ -8,6 +8,7 @@ import asyncio
 import threading
 from datetime import timedelta
 
+import pytest
 from confluent_kafka import murmur2
 
 from tests.support.pipeline import PATIENCE, Pipeline
@@ -170,3 +171,17 @@ class Bench(Pipeline):
 
     def all_answers(self):
         return [event.dedup_key for event in self.settled("controls")]
+
+
+@pytest.fixture
+def bench(bootstrap_servers, topic_prefix, tmp_path):
+    with Bench(bootstrap_servers, topic_prefix, tmp_path, kafka={"partitions": 1}) as running:
+        yield running
+    running.delete_topics()
+
+
+@pytest.fixture
+def wide_bench(bootstrap_servers, topic_prefix, tmp_path):
+    with Bench(bootstrap_servers, topic_prefix, tmp_path) as running:
+        yield running
+    running.delete_topics()
