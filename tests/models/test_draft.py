@@ -94,15 +94,6 @@ async def test_a_call_on_the_last_turn_is_not_proposed():
     assert (got.failure.code, got.proposals) == ("step_limit", [])
 
 
-async def test_a_call_that_hangs_ends_at_the_deadline_with_an_unknown_cost():
-    got = await answer(ScriptedChat(600, **LUNA), draft_question(seconds=2))
-    assert (got.failure.code, got.usage.chat_calls, got.usage.cost_usd) == (
-        "model_timeout",
-        1,
-        None,
-    )
-
-
 async def test_a_call_that_could_pass_the_budget_is_not_made():
     reply = ChatReply("Sorry.", usage=Usage(1000, 1000))
     chat = ScriptedChat(reply, **LUNA)

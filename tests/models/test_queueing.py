@@ -2,17 +2,24 @@
 
 import asyncio
 import random
+from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 
 import pytest
 
-from tests.support.models import ScriptedChat, desk, draft_question, question_from, route_question
+from tests.support import models
+from tests.support.models import ScriptedChat, desk, question_from
 from tidegate.chat import ChatReply
 from tidegate.decisions import Capabilities, FailureKind, ProviderError, ScriptedProvider, Usage
 from tidegate.models import build_decision_worker, build_draft_worker
 
 HALF_A_DAY = 12 * 3600
 DEFAULTS = {"outage": {}}
+# Every question is asked and taken at this moment, however slow the machine is.
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+draft_question = partial(models.draft_question, asked_at=NOW)
+route_question = partial(models.route_question, asked_at=NOW)
 
 
 class SkippingLoop(asyncio.SelectorEventLoop):
@@ -29,10 +36,14 @@ class SkippingLoop(asyncio.SelectorEventLoop):
         return self._time
 
 
+def ask(worker, question):
+    return worker.answer(question, clock=lambda: NOW)
+
+
 def answers(worker, questions):
     async def run():
         async with worker:
-            return await asyncio.gather(*map(worker.answer, questions))
+            return await asyncio.gather(*(ask(worker, question) for question in questions))
 
     random.seed(0)  # For the spread of the pauses.
     with asyncio.Runner(loop_factory=SkippingLoop) as runner:
@@ -170,6 +181,13 @@ def test_the_stages_timeout_ends_a_call_and_known_spend_still_counts():
     assert (got.usage.cost_usd, got.known_cost_usd) == (None, Decimal("0.0006"))
 
 
+def test_a_call_that_hangs_ends_at_the_deadline_with_an_unknown_cost():
+    worker = build_draft_worker(desk(), chat=ScriptedChat(600, name="openai", model="gpt-6-luna"))
+    [got] = answers(worker, [draft_question(seconds=2)])
+    assert (got.failure.code, got.usage.chat_calls) == ("model_timeout", 1)
+    assert got.usage.cost_usd is None
+
+
 def test_a_decision_call_that_is_cancelled_is_counted():
     # The second question waits four of its six seconds for the slot. Its deadline cuts its call.
     provider = Router(Server(at_once=1, seconds=4))
@@ -201,9 +219,9 @@ def test_one_requests_short_deadline_takes_no_slot_from_the_others(stage):
 
     async def run():
         async with worker:
-            hurried = await worker.answer(make(seconds=1))
+            hurried = await ask(worker, make(seconds=1))
             await asyncio.sleep(2)
-            await asyncio.gather(*(worker.answer(make(str(n))) for n in range(8)))
+            await asyncio.gather(*(ask(worker, make(str(n))) for n in range(8)))
             return hurried
 
     with asyncio.Runner(loop_factory=SkippingLoop) as runner:

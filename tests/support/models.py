@@ -25,11 +25,12 @@ def desk(decision=None, draft=None, **overrides):
 
 
 def _fields(text, seconds, fields):
+    asked_at = fields.pop("asked_at", None) or datetime.now(UTC)
     return {
         "request_key": keys.request_key(None, text, "r-1"),
         "question_hash": keys.digest(text),
         "text": text,
-        "answer_by": datetime.now(UTC) + timedelta(seconds=seconds),
+        "answer_by": asked_at + timedelta(seconds=seconds),
         "trace": TRACE,
         **fields,
     }
