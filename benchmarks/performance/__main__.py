@@ -16,6 +16,7 @@ from tidegate.errors import TidegateError
 # The latency rows follow others that make many small commits, and so meet the warmest broker.
 ROWS = {
     "throughput": speed.throughput,
+    "facts": speed.facts,
     "lookups": models.lookups,
     "drafts": models.drafts,
     "load": speed.load,

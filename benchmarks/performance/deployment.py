@@ -26,12 +26,17 @@ _DEFAULTS = {"session_timeout": f"{KafkaSettings().session_timeout.seconds}s", "
 
 
 class Deployment(Pipeline):
-    def __init__(self, rig: Rig, *, env: dict[str, str] | None = None, **desk: Any) -> None:
+    """With `facts` a refund first reads its order, as in the example itself."""
+
+    def __init__(
+        self, rig: Rig, *, env: dict[str, str] | None = None, facts: bool = False, **desk: Any
+    ) -> None:
         name = f"bench-{uuid.uuid4().hex[:8]}"
         desk["kafka"] = _DEFAULTS | desk.get("kafka", {})
         servers = rig.broker.bootstrap_servers
-        super().__init__(servers, f"{name}.", rig.folder / name, rig.url, env=env, **desk)
-        self.rig = rig
+        folder = rig.folder / name
+        super().__init__(servers, f"{name}.", folder, rig.url, env=env, facts=facts, **desk)
+        self.rig, self._facts = rig, facts
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -65,7 +70,7 @@ class Deployment(Pipeline):
 
     def check_refunds(self, requests: Sequence[Request], *, resends: bool = False) -> Counter[str]:
         self.check_results(requests)
-        return self.rig.check_refunds(requests, resends=resends)
+        return self.rig.check_refunds(requests, resends=resends, facts=self._facts)
 
     def throughput(self, count: int) -> float:
         requests = self.rig.work.refunds(count)

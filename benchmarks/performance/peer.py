@@ -1,17 +1,21 @@
-"""The peer: DBOS workers, on a PostgreSQL cluster of their own."""
+"""The peer: DBOS workers at its newest release, on a PostgreSQL cluster of their own."""
 
-import multiprocessing
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from multiprocessing.connection import Client, Connection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
+from benchmarks.performance.figures import WrongResultError
 from benchmarks.performance.rig import Rig
 from benchmarks.performance.traffic import PAUSE
 from benchmarks.performance.work import Request
@@ -38,15 +42,18 @@ class Shape(NamedTuple):
 
 
 class Peer:
-    def __init__(self, rig: Rig, workers: list[ProcessPoolExecutor]) -> None:
-        self._rig, self._workers = rig, workers
+    """`name` has its version. With `facts`, each refund first reads its order."""
+
+    def __init__(self, rig: Rig, name: str, workers: dict[Child, Connection], facts: bool) -> None:
+        self.name = name
+        self._rig, self._workers, self._facts = rig, workers, facts
 
     def throughput(self, count: int, shape: Shape) -> float:
         requests = self._rig.work.refunds(count)
         began = time.monotonic()
         self._run(requests, [None] * count, shape)
         rate = count / (time.monotonic() - began)
-        self._rig.check_refunds(requests)
+        self._rig.check_refunds(requests, facts=self._facts)
         return rate
 
     def latencies(self, count: int, shape: Shape, rate: float | None = None) -> list[float]:
@@ -60,7 +67,7 @@ class Peer:
             for request in requests:
                 time.sleep(PAUSE)
                 latencies += self._run([request], [None], Shape(1, 1))
-        self._rig.check_refunds(requests)
+        self._rig.check_refunds(requests, facts=self._facts)
         return latencies
 
     def check_dedup(self, shape: Shape) -> None:
@@ -68,38 +75,49 @@ class Peer:
         requests = self._rig.work.refunds(20 * shape.processes)
         for _ in range(2):
             self._run(requests, [None] * len(requests), shape)
-        self._rig.check_refunds(requests)
+        self._rig.check_refunds(requests, facts=self._facts)
 
     def _run(
         self, requests: Sequence[Request], due: Sequence[float | None], shape: Shape
     ) -> list[float]:
         schedule = [(at, request.envelope) for at, request in zip(due, requests, strict=True)]
-        shares = [
-            worker.submit(_in_workflow, "run", schedule[number :: shape.processes], shape.threads)
-            for number, worker in enumerate(self._workers[: shape.processes])
-        ]
-        return [latency for share in shares for latency in share.result()]
+        workers, latencies = list(self._workers.items())[: shape.processes], []
+        for number, (_, line) in enumerate(workers):
+            line.send((schedule[number :: shape.processes], shape.threads, self._facts))
+        for worker, line in workers:
+            try:
+                latencies += line.recv()
+            except EOFError:
+                raise WrongResultError(f"DBOS failed: {worker.output()[-2000:]}") from None
+        return latencies
 
 
 @contextmanager
-def open_peer(rig: Rig, processes: int) -> Iterator[Peer]:
+def open_peer(rig: Rig, processes: int, *, facts: bool = False) -> Iterator[Peer]:
+    python, version = _environment(rig.folder / "dbos")
+    program = [python, "-P", Path(__file__).with_name("workflow.py")]
     with _postgres(rig.folder / "postgres.log") as url, ExitStack() as exits:
-        workers = []
-        for number in range(processes):
-            worker = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-            # DBOS's own threads would keep the process from ending.
-            exits.callback(os.kill, worker.submit(os.getpid).result(), signal.SIGKILL)
-            worker.submit(_in_workflow, "launch", url, rig.url, f"worker-{number}").result()
-            workers.append(worker)
-        peer = Peer(rig, workers)
+        workers, sockets = {}, exits.enter_context(tempfile.TemporaryDirectory())
+        for name in (f"dbos-{number}" for number in range(processes)):
+            command = [*program, url, urlsplit(rig.url).netloc, name, f"{sockets}/{name}"]
+            worker = Child(name, command, log=rig.folder / f"{name}.log")
+            exits.callback(worker.kill)
+            worker.wait_until(lambda worker=worker: "ready" in worker.output().splitlines(), 120)
+            workers[worker] = Client(f"{sockets}/{name}")
+        peer = Peer(rig, f"DBOS {version}", workers, facts)
         peer.check_dedup(Shape(processes, 2))
         yield peer
 
 
-def _in_workflow(function: str, *arguments: Any) -> Any:
-    from benchmarks.performance import workflow  # Only the workers load DBOS.
-
-    return getattr(workflow, function)(*arguments)
+@cache
+def _environment(folder: Path) -> tuple[Path, str]:
+    """Its Python and DBOS's version. Beside Tidegate's pins, only an old release would install."""
+    python = folder / "bin" / "python"
+    subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, folder], check=True)
+    install = ["uv", "pip", "install", "--quiet", "--upgrade", "--compile-bytecode", "dbos"]
+    subprocess.run([*install, "--python", python], check=True, cwd=folder)
+    ask = "from importlib.metadata import version; print(version('dbos'))"
+    return python, subprocess.check_output([python, "-c", ask], text=True).strip()
 
 
 @contextmanager

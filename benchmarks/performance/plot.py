@@ -10,7 +10,7 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
 from benchmarks.performance.figures import Figure
 
-_POINT = re.compile(r"(\w+) at (\d+) a second, (p\d+)")
+_POINT = re.compile(r"(.+) at (\d+) a second, (p\d+)")
 _COLOURS = {"Tidegate": "#0b6e99", "DBOS": "#c2570c"}
 
 
@@ -22,10 +22,8 @@ def plot(figures: Iterable[Figure], file: Path) -> None:
     canvas = Canvas(figsize=(7.5, 4.2), layout="constrained")
     axes = canvas.subplots()
     for (system, name), line in lines.items():
-        style = "o-" if name == "p50" else ".--"
-        axes.loglog(
-            *zip(*line.items(), strict=True), style, c=_COLOURS[system], label=f"{system}, {name}"
-        )
+        style, colour = "o-" if name == "p50" else ".--", _COLOURS[system.split()[0]]
+        axes.loglog(*zip(*line.items(), strict=True), style, c=colour, label=f"{system}, {name}")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         axis.set_minor_formatter(NullFormatter())

@@ -43,7 +43,9 @@ class Rig:
             ledger = orjson.loads(response.read())
         return Counter(map(tuple, ledger["refunds"])), Counter(ledger["counts"])
 
-    def check_refunds(self, requests: Sequence[Request], *, resends: bool = False) -> Counter[str]:
+    def check_refunds(
+        self, requests: Sequence[Request], *, resends: bool = False, facts: bool = False
+    ) -> Counter[str]:
         """The shop made each of these refunds once, and no other. Gives its counts."""
         made, counts = self.ledger()
         wanted = Counter((request.order_id, AMOUNT) for request in requests)
@@ -52,6 +54,8 @@ class Rig:
             raise WrongResultError(f"The ledger lacks {lost} refunds, and has {extra} too many.")
         if counts["posts"] != len(requests) and not resends:
             raise WrongResultError(f"{len(requests)} refunds took {counts['posts']} POSTs.")
+        if facts and counts["reads"] < len(requests):
+            raise WrongResultError(f"{len(requests)} refunds took only {counts['reads']} reads.")
         return counts
 
 

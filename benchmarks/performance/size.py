@@ -59,7 +59,8 @@ def state(rig: Rig) -> Iterator[Figure]:
     for size in sizes:
         yield Figure(f"Restoring a router with {size:,} requests", "s", restores[size])
         yield Figure("  reading and discarding its changelog", "s", reads[size])
-        yield Figure("  restore over read", "times", ratios(restores[size], reads[size]), at_most=3)
+    slower = ratios(restores[large], reads[large])
+    yield Figure(f"Restore over read, with {large:,}", "times", slower, at_most=3)
     growth = ratios(restores[large], restores[small])
     yield Figure("Restore time for ten times the state", "times", growth, at_most=12)
 

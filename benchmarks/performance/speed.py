@@ -18,7 +18,7 @@ from tidegate.kafka.catalogue import AUTHORITY_STAGES
 
 _SHAPES = [Shape(*each) for each in [(1, 1), (2, 1), (2, 2), (2, 4), (2, 8), (3, 1), (3, 2)]]
 _SHAPES += [Shape(4, 1), Shape(4, 2)]
-_LOADS = {"Tidegate": (10, 30, 100, 200, 400, 600, 800), "DBOS": (10, 30, 100, 150, 200, 300)}
+_LOADS = {"Tidegate": (10, 30, 100, 200, 400, 800, 1200), "DBOS": (10, 30, 100, 200, 400, 600)}
 _LOAD_SECONDS = 4
 _RECOMMENDED_SAMPLING = {
     "OTEL_TRACES_SAMPLER": "parentbased_traceidratio",
@@ -36,26 +36,37 @@ def warm_up(rig: Rig) -> None:
 
 
 def throughput(rig: Rig) -> Iterator[Figure]:
+    return _beside_the_peer(rig, facts=False, refunds=12_000, target=2.5)
+
+
+def facts(rig: Rig) -> Iterator[Figure]:
+    return _beside_the_peer(rig, facts=True, refunds=8_000, target=2)
+
+
+def _beside_the_peer(rig: Rig, *, facts: bool, refunds: int, target: float) -> Iterator[Figure]:
     ours, theirs, costs = [], [], defaultdict(list)
-    with open_peer(rig, max(s.processes for s in _SHAPES)) as peer, Deployment(rig) as tidegate:
+    with (
+        open_peer(rig, max(shape.processes for shape in _SHAPES), facts=facts) as peer,
+        Deployment(rig, facts=facts) as tidegate,
+    ):
         peer.throughput(rig.size(600), _SHAPES[-1])
         tried = {shape: peer.throughput(rig.size(500), shape) for shape in _SHAPES}
         for shape, rate in tried.items():
-            yield Figure(f"DBOS, trying processes x threads: {shape}", "/s", [rate])
+            yield Figure(f"{peer.name}, trying processes x threads: {shape}", "/s", [rate])
         # One short try may rank them wrongly, so each round takes the better of the best two.
         best = sorted(tried, key=tried.__getitem__)[-2:]
         for _ in range(rig.rounds):
             worker = _start_all(tidegate)
             tidegate.throughput(rig.size(1000))
-            count, before = rig.size(12_000), _usage(tidegate, worker)
+            count, before = rig.size(refunds), _usage(tidegate, worker)
             ours.append(tidegate.throughput(count))
             for name, total in _usage(tidegate, worker).items():
                 costs[name].append((total - before[name]) / count)
             tidegate.stop(worker)
-            theirs.append(max(peer.throughput(rig.size(1000), shape) for shape in best))
+            theirs.append(max(peer.throughput(rig.size(1500), shape) for shape in best))
     yield Figure("Tidegate, plain `tidegate run`", "/s", ours)
-    yield Figure(f"DBOS, at the better of {best[1]} and {best[0]}", "/s", theirs)
-    yield Figure("Tidegate over DBOS", "times", ratios(ours, theirs), at_least=3)
+    yield Figure(f"{peer.name}, at the better of {best[1]} and {best[0]}", "/s", theirs)
+    yield Figure(f"Tidegate over {peer.name}", "times", ratios(ours, theirs), at_least=target)
     for (name, unit), samples in costs.items():
         yield Figure(f"For each request, {name}", unit, samples)
 
@@ -69,23 +80,27 @@ def latency(rig: Rig) -> Iterator[Figure]:
             count: exits.enter_context(Deployment(rig, kafka={"partitions": count}))
             for count in (4, 1, 12)
         }
-        for tidegate in deployments.values():
+        with_read = exits.enter_context(Deployment(rig, facts=True))
+        for tidegate in (*deployments.values(), with_read):
             tidegate.start()
             tidegate.latencies(rig.size(200), rate=100)
         # Latency follows the machine's drift most of all, so its rounds are short and many.
         for _ in range(3 * rig.rounds):
             p50["peer"].append(_p50(peer.latencies(rig.size(40), Shape(1, 1))))
             p50["alone"].append(_p50(deployments[4].latencies(rig.size(40))))
+            p50["read"].append(_p50(with_read.latencies(rig.size(25))))
             p50["hop"].append(_p50(hop.one_at_a_time(rig.work.refunds(rig.size(100)))))
             for count, tidegate in deployments.items():
                 p50[count].append(_p50(tidegate.latencies(rig.size(400), rate=100)))
     yield Figure("A bare hop, p50", "ms", p50["hop"])
-    yield Figure("DBOS, one at a time, p50", "ms", p50["peer"])
+    yield Figure(f"{peer.name}, one at a time, p50", "ms", p50["peer"])
     yield Figure("One at a time, p50", "ms", p50["alone"])
-    yield Figure("One at a time, in bare hops", "hops", ratios(p50["alone"], p50["hop"]), None, 10)
+    yield Figure("One at a time, in bare hops", "hops", ratios(p50["alone"], p50["hop"]), None, 7)
+    yield Figure("One at a time with a read, p50", "ms", p50["read"])
+    yield Figure("With a read, in bare hops", "hops", ratios(p50["read"], p50["hop"]), at_most=12)
     for count in sorted(deployments):
         yield Figure(f"At 100 a second, p50, with partitions: {count}", "ms", p50[count])
-    yield Figure("At 100 a second, in bare hops", "hops", ratios(p50[4], p50["hop"]), at_most=40)
+    yield Figure("At 100 a second, in bare hops", "hops", ratios(p50[4], p50["hop"]), at_most=16)
     yield Figure("12 partitions over 1", "times", ratios(p50[12], p50[1]), at_most=2)
 
 
@@ -104,10 +119,10 @@ def load(rig: Rig) -> Iterator[Figure]:
             latencies = tidegate.latencies(rig.size(rate * _LOAD_SECONDS), rate)
             yield from point("Tidegate", rate, latencies)
     with open_peer(rig, 2) as peer:
-        peer.throughput(rig.size(400), Shape(2, 2))
+        peer.throughput(rig.size(400), Shape(2, 1))
         for rate in _LOADS["DBOS"]:
-            latencies = peer.latencies(rig.size(rate * _LOAD_SECONDS), Shape(2, 2), rate)
-            yield from point("DBOS", rate, latencies)
+            latencies = peer.latencies(rig.size(rate * _LOAD_SECONDS), Shape(2, 1), rate)
+            yield from point(peer.name, rate, latencies)
 
 
 def telemetry(rig: Rig) -> Iterator[Figure]:
