@@ -83,12 +83,13 @@ def fill(settings, wanted):
         key = keys.dedup_key(None, "agent-4", request_id, sample.tool, arguments, sample.step)
         at = start + timedelta(milliseconds=number)
         fresh = {"request_id": request_id, "arguments": arguments, "dedup_key": key, "at": at}
-        send("outbox", task, sample.model_copy(update=fresh))
+        effect = sample.model_copy(update=fresh)
+        send("outbox", task, effect)
         for record in records:
             entry = (
                 record.entry.replace('"sample"', f'"{request_id}"')
                 .replace(f'"{ORDER}"', f'"{order}"')
-                .replace(sample.dedup_key, key)
+                .replace(sample.audit_key, effect.audit_key)
                 .replace(sample.at.isoformat()[:-6], at.isoformat()[:-6])
             )
             sequence, previous = heads.get((record.stage, task), (0, GENESIS))

@@ -620,6 +620,11 @@ components:
           - name: at
             type: string
             doc: RFC 3339 time
+          - name: salt
+            type:
+            - 'null'
+            - string
+            default: null
           namespace: tidegate
     Approval:
       name: Approval
@@ -1084,6 +1089,11 @@ components:
             - string
             default: null
             doc: RFC 3339 time
+          - name: salt
+            type:
+            - 'null'
+            - string
+            default: null
           namespace: tidegate
     AuditRecord:
       name: AuditRecord

@@ -11,10 +11,12 @@ from tests.support.world import SUPERVISOR, World, cancel_shipment, desk_with, r
 from tidegate.audit.evidence import SeenEffect
 from tidegate.audit.log import Log
 from tidegate.audit.replay import replay
+from tidegate.core.intake import Intake
 from tidegate.core.memory import Message
 from tidegate.events import keys
 from tidegate.events.audit import PolicyRecord
 from tidegate.events.calls import Outcome
+from tidegate.events.codec import Codec
 
 
 def effect_of(world, request_id):
@@ -147,8 +149,10 @@ def forget(world, *stages):
             del values[key]
 
 
-def test_a_key_that_ran_twice_is_found():
+@pytest.mark.parametrize("salts", [["a", "b"], ["a", "a"], [None, "b"], [None, None]])
+def test_a_key_that_ran_twice_is_found(salts):
     world = World(partitions=1)
+    world.install(Intake(world.desk, Codec(), new_salt=iter(salts).__next__))
     for _ in range(2):
         world.request(operation=cancel_shipment())
         world.end_job()
@@ -192,7 +196,22 @@ def test_a_key_may_run_again_after_the_dedup_window():
         world.end_job()
         world.wait(days=7, seconds=1)
     report = report_on(evidence_of(world))
-    assert (report.findings, report.checked["effects"], report.checked["keys"]) == ([], 2, 1)
+    assert (report.findings, report.checked["effects"], report.checked["keys"]) == ([], 2, 2)
+
+
+def test_a_late_duplicate_that_the_dispatcher_remembers_is_no_fault():
+    world = World(partitions=1)
+    world.request(operation=refund(9000))
+    world.end_job()
+    world.stop("dispatcher")
+    world.wait(days=7, seconds=1)
+    world.request(operation=refund(9000))
+    (late,) = (each for each in world.pending if each.topic == "outbox")
+    world.pending.remove(late)
+    world.deliver(late)
+    world.run()
+    assert (world.result().status, list(world.jobs)) == ("completed", [])
+    assert faults(evidence_of(world)) == {}
 
 
 def test_retries_under_one_key_are_one_run():

@@ -8,7 +8,9 @@ import pytest
 
 from tests.core import scenes
 from tests.support.world import World, route_answer
+from tidegate.core.intake import Intake
 from tidegate.events import Reason
+from tidegate.events.codec import Codec
 
 STORED = json.loads(Path(__file__).with_name("format-1-requests.json").read_text())
 
@@ -28,6 +30,9 @@ def told(world):
 @pytest.mark.parametrize("scene", scenes.SCENES)
 def test_each_state_carries_on(scene):
     today, upgraded = World(), World()
+    upgraded.install(
+        Intake(upgraded.desk, Codec(), new_salt=lambda: None)
+    )  # That release had none.
     list(scene(today))
     playing = scene(upgraded)
     next(playing)

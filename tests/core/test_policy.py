@@ -112,7 +112,7 @@ def test_the_gateways_input_has_no_place_for_a_models_opinion():
     assert set(ToolCall.model_fields) == {
         *("request_id", "requester", "proposer", "tool", "arguments", "dedup_key", "step"),
         *("partition_key", "submission", "deadline", "origin", "consent", "trace"),
-        *("reading", "read_for", "amendment"),
+        *("reading", "read_for", "amendment", "salt"),
     }
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from tests.faults.traffic import LIMIT_CENTS
+from tidegate.events import keys
 from tidegate.local.shop.store import find_order
 
 _TOOLS = {"refund": "refund_order", "cancel_shipment": "cancel_shipment"}
@@ -116,9 +117,15 @@ def _allows(evidence):
     return [allow for allow in allows if allow.facts.tool in _TOOLS.values()]
 
 
+def _dedup_key(allow):
+    """The key that the shop saw. Audit holds these writes' arguments in clear."""
+    who = allow.tenant, allow.principal_id, allow.request_id
+    return keys.dedup_key(*who, allow.facts.tool, allow.facts.arguments, None)
+
+
 def _unallowed(evidence, effects):
     allowed = {
-        (allow.request_id, allow.dedup_key, _content(allow.facts.tool, allow.facts.arguments))
+        (allow.request_id, _dedup_key(allow), _content(allow.facts.tool, allow.facts.arguments))
         for allow in _allows(evidence)
     }
     for request_id, rows in effects.items():

@@ -138,7 +138,7 @@ def every_effect_had_authority(world):
     allowed = {e.dedup_key: e for e in world.entries("verdict") if e.ruling == "ALLOW"}
     unapproved = []
     for effect in world.events("outbox"):
-        facts, card = allowed[effect.dedup_key].facts, cards.get(effect.approval_id)
+        facts, card = allowed[effect.audit_key].facts, cards.get(effect.approval_id)
         identity = effect.tenant, effect.principal_id, effect.request_id
         assert effect.dedup_key == keys.dedup_key(
             *identity, effect.tool, effect.arguments, effect.step

@@ -116,7 +116,7 @@ class JobRunner:
             attributes={
                 "gen_ai.operation.name": "execute_tool",
                 "gen_ai.tool.name": call.tool,
-                "gen_ai.tool.call.id": call.dedup_key,
+                "gen_ai.tool.call.id": job.effect.audit_key,
                 "tidegate.tool.action": job.action,
                 "tidegate.tool.attempt": job.attempt,
             },

@@ -1,11 +1,11 @@
 """What the checks run on, whether it comes from the topics or from an export."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Self
+from typing import Any, Self
 
-from pydantic import AwareDatetime, TypeAdapter, ValidationError
+from pydantic import AwareDatetime, Field, TypeAdapter, ValidationError
 
-from tidegate.events import keys
+from tidegate.events import keys, salts
 from tidegate.events.audit import AnyEntry, AuditRecord, PolicyRecord, chain_partition
 from tidegate.events.base import Event
 from tidegate.events.calls import Effect
@@ -75,7 +75,8 @@ class Scope(Event):
 class SeenEffect(Event):
     """An outbox record with each argument as a digest.
 
-    `derived_key` is the dedup key that its real arguments give, worked out while they were in hand.
+    Both keys are audit keys. `derived_key` is the one that its real arguments give, worked out
+    while they were in hand. `salt` would open the digests, so it is never written out.
     """
 
     partition: int
@@ -92,20 +93,41 @@ class SeenEffect(Event):
     approval_id: str | None = None
     policy_hash: str
     at: AwareDatetime
+    salt: str | None = Field(default=None, exclude=True, repr=False)
 
     @classmethod
     def of(cls, effect: Effect, partition: int, offset: int) -> Self:
         request = effect.tenant, effect.principal_id, effect.request_id
-        salt = keys.request_key(*request)
+        salt = effect.salt or keys.request_key(*request)
+        dedup_key = keys.dedup_key(*request, effect.tool, effect.arguments, effect.step)
         derived = {
             "partition": partition,
             "offset": offset,
-            "derived_key": keys.dedup_key(*request, effect.tool, effect.arguments, effect.step),
+            "dedup_key": effect.audit_key,
+            "derived_key": salts.audit_key(effect.salt, dedup_key),
             "argument_digests": {
                 name: keys.text_digest(salt, value) for name, value in effect.arguments.items()
             },
         }
         return cls.model_validate(effect.__dict__ | derived)
+
+    def public_digest(self, value: Any) -> str:
+        return keys.text_digest(
+            keys.request_key(self.tenant, self.principal_id, self.request_id), value
+        )
+
+    def comparable_with(self, allowed: dict[str, Any], salt: str) -> Self:
+        """Give a public digest to each argument that its ALLOW shows in clear anyway.
+
+        Whoever has an export, and so no salt, can then still compare the two.
+        """
+        digests = {
+            name: self.public_digest(allowed[name])
+            if name in allowed and digest == keys.text_digest(salt, allowed[name])
+            else digest
+            for name, digest in self.argument_digests.items()
+        }
+        return self.model_copy(update={"argument_digests": digests})
 
 
 class Finding(Event):

@@ -1,5 +1,6 @@
 """Evidence in a scratch database on disk, so that memory does not grow with the log."""
 
+import json
 import sqlite3
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -22,13 +23,13 @@ from tidegate.errors import InputError, TidegateError
 from tidegate.events import audit
 from tidegate.events.audit import AnyEntry, AuditRecord, PolicyRecord
 
-__all__ = ["Located", "Log", "headline", "scratch"]
+__all__ = ["ALLOWS", "Located", "Log", "headline", "scratch"]
 
 _TABLES = """
 CREATE TABLE records (
     id INTEGER PRIMARY KEY, stage, task, sequence, at, kind, headline,
     tenant, principal_id, request_id, tool, dedup_key, approval_id, actor, previous, hash, entry);
-CREATE TABLE effects (id INTEGER PRIMARY KEY, at, tenant, principal_id, tool, effect);
+CREATE TABLE effects (id INTEGER PRIMARY KEY, at, tenant, principal_id, tool, effect, salt);
 CREATE TABLE policies (hash, bundle, UNIQUE (hash, bundle));
 CREATE TABLE unread (finding);
 """
@@ -47,6 +48,8 @@ UPDATE records SET (principal_id, request_id, tool) = (
 WHERE kind = 'command' AND approval_id IN (
     SELECT approval_id FROM records WHERE approval_id IS NOT NULL AND kind = 'approval');
 """
+ALLOWS = "stage = 'gateway' AND kind = 'verdict' AND headline = 'ALLOW'"
+_ALLOW = f"SELECT entry FROM records WHERE dedup_key = ? AND {ALLOWS}"
 
 
 class Located(NamedTuple):
@@ -151,9 +154,8 @@ class Log:
                 )
             case SeenEffect():
                 about = micros(item.at), item.tenant, item.principal_id, item.tool
-                run(
-                    "INSERT INTO effects VALUES (NULL, ?,?,?,?,?)", (*about, item.model_dump_json())
-                )
+                seen = item.model_dump_json(), item.salt
+                run("INSERT INTO effects VALUES (NULL, ?,?,?,?,?,?)", (*about, *seen))
             case PolicyRecord():
                 run("INSERT OR IGNORE INTO policies VALUES (?, ?)", (item.hash, item.bundle))
             case Finding():
@@ -182,9 +184,13 @@ class Log:
 
     def effects(self, chosen: Filter) -> Iterator[SeenEffect]:
         where, values = _clause(chosen, "principal_id = ?")
-        query = f"SELECT effect FROM effects WHERE {where} ORDER BY id"
-        for (text,) in self.database.execute(query, values):
-            yield SeenEffect.model_validate_json(text)
+        query = f"SELECT effect, salt FROM effects WHERE {where} ORDER BY id"
+        for text, salt in self.database.execute(query, values):
+            effect = SeenEffect.model_validate_json(text)
+            allow = salt and self.database.execute(_ALLOW, (effect.dedup_key,)).fetchone()
+            if allow:
+                effect = effect.comparable_with(json.loads(allow[0])["facts"]["arguments"], salt)
+            yield effect
 
     def policies(self) -> Iterator[PolicyRecord]:
         for claimed, bundle in self.database.execute("SELECT * FROM policies ORDER BY rowid"):

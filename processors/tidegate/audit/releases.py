@@ -2,12 +2,11 @@
 
 import heapq
 from collections import defaultdict
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from tidegate.audit.evidence import Filter, Finding, SeenEffect, micros
-from tidegate.audit.log import Located, Log
+from tidegate.audit.log import ALLOWS, Located, Log
 from tidegate.audit.report import Report
-from tidegate.events import keys
 from tidegate.events.audit import (
     ApprovalEntry,
     CommandEntry,
@@ -17,11 +16,17 @@ from tidegate.events.audit import (
     VerdictEntry,
 )
 
-_ALLOWS = "stage = 'gateway' AND kind = 'verdict' AND headline = 'ALLOW'"
 # The latest time of a deleted ALLOW. Another stage's clock may be a minute behind the gateway's.
 _STARTS = """
 SELECT task, coalesce(min(CASE stage WHEN 'gateway' THEN at END), min(at) + 60000000)
 FROM records WHERE at IS NOT NULL GROUP BY task
+"""
+# The requests that released one tool under more than one salt, reads for facts aside.
+_RESALTED = f"""
+SELECT group_concat(id) FROM records
+WHERE {ALLOWS} AND json_extract(entry, '$.facts.read_for') IS NULL
+GROUP BY tenant, principal_id, request_id, tool
+HAVING count(DISTINCT coalesce(json_extract(entry, '$.salt_id'), '')) > 1
 """
 
 
@@ -34,7 +39,7 @@ def check_effects(log: Log, report: Report) -> None:
     vouched: set[int] = set()
     for effect in log.effects(Filter()):
         task, at = effect.partition, micros(effect.at)
-        allows = list(log.entries(f"dedup_key = ? AND {_ALLOWS}", effect.dedup_key))
+        allows = list(log.entries(f"dedup_key = ? AND {ALLOWS}", effect.dedup_key))
         allow = next((each for each in allows if each.entry.at == effect.at), None)
         fault = None
         if effect.derived_key != effect.dedup_key:
@@ -55,7 +60,7 @@ def check_effects(log: Log, report: Report) -> None:
         if fault:
             where, request_id = f"outbox/{task} offset {effect.offset}", effect.request_id
             report.add(Finding(code=fault[0], where=where, message=fault[1], request_id=request_id))
-    query = f"SELECT count(*) FROM records WHERE {_ALLOWS} AND id NOT IN used"
+    query = f"SELECT count(*) FROM records WHERE {ALLOWS} AND id NOT IN used"
     if unseen := run(query).fetchone()[0]:
         report.unchecked["allow_effect"] = unseen
 
@@ -76,10 +81,9 @@ def _differing(effect: SeenEffect, allow: Located) -> list[str]:
         "partition": allow.task,
     }
     differing = [name for name, value in allowed.items() if getattr(effect, name) != value]
-    salt = keys.request_key(effect.tenant, effect.principal_id, effect.request_id)
     # The verdict holds free text as a digest already, and other arguments as they are.
     same = digests.keys() == facts.arguments.keys() and all(
-        digests[name] == value or digests[name] == keys.text_digest(salt, value)
+        digests[name] == value or digests[name] == effect.public_digest(value)
         for name, value in facts.arguments.items()
     )
     return differing if same else [*differing, "arguments"]
@@ -97,6 +101,28 @@ def check_keys(log: Log, report: Report) -> None:
             entry = located.entry
             if isinstance(entry, VerdictEntry) and entry.ruling == "ALLOW" and entry.facts.consent:
                 _check_approval(log, located, entry, history, report)
+
+
+def check_repeats(log: Log, report: Report) -> None:
+    """A request that ran again has a new salt, so its keys do not show that a call is the same.
+
+    The router takes an id again only a dedup window after its request has ended.
+    """
+    for (ids,) in log.database.execute(_RESALTED):
+        allows = log.entries("id IN (SELECT value FROM json_each(?))", f"[{ids}]", order="at, id")
+        for first, second in pairwise(allows):
+            before, after = first.entry, second.entry
+            assert isinstance(before, VerdictEntry) and isinstance(after, VerdictEntry)
+            settlements = log.entries("dedup_key = ? AND kind = 'settlement'", before.dedup_key)
+            windows = [
+                (each.entry.remembered_until or each.entry.at) - each.entry.at
+                for each in settlements
+                if isinstance(each.entry, SettlementEntry)
+            ]
+            is_free = windows and after.at >= before.at + min(windows)
+            if before.salt_id != after.salt_id and not is_free:
+                message = f"Its request ran before, within the dedup window: {first.where}."
+                report.flag("released_twice", second, message)
 
 
 def _check_releases(history: list[Located], report: Report) -> None:
@@ -167,7 +193,7 @@ def _check_settlements(log: Log, history: list[Located], report: Report) -> None
     for located in history:
         entry = located.entry
         if isinstance(entry, VerdictEntry) and entry.ruling == "ALLOW":
-            # A dispatcher that still knows the key repeats its outcome, and writes no entry.
+            # A dispatcher that still knows this key repeats its outcome, and writes no entry.
             endings.setdefault(located.task, None)
         elif isinstance(entry, DispatchEntry):
             endings[located.task] = None

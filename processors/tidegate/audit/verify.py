@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from tidegate.audit.chains import check_chains
 from tidegate.audit.log import Log
-from tidegate.audit.releases import check_effects, check_keys
+from tidegate.audit.releases import check_effects, check_keys, check_repeats
 from tidegate.audit.report import Head, Report
 from tidegate.audit.verdicts import check_policies, check_verdicts
 
@@ -20,4 +20,5 @@ def verify(log: Log, saved_heads: Iterable[Head] = ()) -> Report:
     check_verdicts(log, report)
     check_effects(log, report)
     check_keys(log, report)
+    check_repeats(log, report)
     return report

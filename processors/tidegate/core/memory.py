@@ -8,6 +8,7 @@ first, then the timers that may fire, and then input.
 """
 
 import heapq
+import itertools
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
@@ -82,6 +83,7 @@ class Driver:
         self.stopped: set[str] = set()
         self._partitions = partitions
         self._codec = Codec()
+        self._salts = itertools.count()
         self._offsets: dict[str, int] = defaultdict(int)
         self._timers: list[_SetTimer] = []
         self._job_tasks: dict[str, int] = {}
@@ -90,7 +92,8 @@ class Driver:
 
     def deploy(self, desk: Desk, policy: Policy) -> None:
         """Replace every stage, keeping the state."""
-        intake = Intake(desk, self._codec)
+        # Nothing here outlives the process, so salts need not be secret, and a run can be repeated.
+        intake = Intake(desk, self._codec, new_salt=lambda: f"{next(self._salts):032x}")
         self.install(intake, Router(desk, policy), Gateway(desk, policy), Dispatcher(desk))
 
     def install(self, *stages: Stage) -> None:
@@ -241,7 +244,7 @@ class Driver:
             if EVENT_HEADER in headers:
                 event = decode_stage_event(value, headers)
             else:
-                event = self._codec.decode(type(event), value)
+                event = self._codec.decode(type(event), value, headers)
         if partition is None:
             partition = partition_of(record.key.encode(), self._partitions)
         self.records[record.topic].append(record._replace(event=event, partition=partition))

@@ -14,6 +14,7 @@ class AdmittedRequest(Event):
     refusal: Reason | None = None
     source: Source
     trace: str
+    salt: str | None = None
 
 
 class AdmittedCommand(Event):
@@ -24,3 +25,4 @@ class AdmittedCommand(Event):
     refusal: Reason | None = None
     source: Source
     trace: str
+    salt: str | None = None

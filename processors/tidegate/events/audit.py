@@ -1,6 +1,7 @@
 """The audit log: chained records, each holding one entry as the very text that was hashed.
 
-Entries hold the full input of their decision. Free text appears only as a salted digest.
+Entries hold the full input of their decision. Free text appears only as a salted digest, and each
+`dedup_key` in an entry holds the call's audit key: `salts.py` makes both.
 """
 
 import hashlib
@@ -110,7 +111,7 @@ class VerdictEntry(Entry):
     """A verdict of the gateway, or the router's early denial. `hold` is set for an ASK.
 
     `observed` are the `@observe` rules that matched, and `observe_errors` those that could not be
-    evaluated.
+    evaluated. An ALLOW has the `salt_id` of its request.
     """
 
     kind: Literal["verdict"] = "verdict"
@@ -124,6 +125,7 @@ class VerdictEntry(Entry):
     hold: Hold | None = None
     observed: list[str] | None = None
     observe_errors: list[str] | None = None
+    salt_id: str | None = None
 
 
 class SettlementEntry(Entry):

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from tidegate.events import salts
 from tidegate.events.approvals import Rule
 from tidegate.events.base import Event, Identity, Json, JsonObject, Origin, Reason, Ruling
 
@@ -95,6 +96,7 @@ class ToolCall(Event):
     read_for: ReadFor | None = None
     amendment: Amendment | None = None
     trace: str
+    salt: str | None = None
 
 
 class Hold(Event):
@@ -136,7 +138,8 @@ class Verdict(Event):
 class Effect(Event):
     """An authorized call. `step` is set for reads only, and is part of their dedup key.
 
-    `read_for` marks a read for another call's facts, with that call's dedup key.
+    `read_for` marks a read for another call's facts, with that call's dedup key. `salt` is the one
+    with which the audit log hides this call's arguments.
     """
 
     dedup_key: str
@@ -154,6 +157,11 @@ class Effect(Event):
     at: datetime
     read_for: str | None = None
     facts_expire_at: datetime | None = None
+    salt: str | None = None
+
+    @property
+    def audit_key(self) -> str:
+        return salts.audit_key(self.salt, self.dedup_key)
 
     @property
     def send_until(self) -> datetime | None:
@@ -177,6 +185,7 @@ class Outcome(Event):
     by_person: bool = False
     absent: bool = False
     trace: str
+    audit_key: str | None = None
 
     def for_keeping(self) -> "Outcome":
         """Less the target's output and words. Only the router keeps those, and it can erase."""

@@ -29,6 +29,8 @@ E = TypeVar("E", bound=Event)
 
 EVENT_HEADER = "tidegate-event"
 SCHEMA_ID_HEADER = "__value_schema_id"
+# Version 1 of an effect has no field for its salt, and the dispatcher and audit need it.
+_SALT_HEADER = "tidegate-salt"
 
 PUBLIC_EVENTS: tuple[type[Event], ...] = (
     Envelope,
@@ -145,16 +147,20 @@ class Codec:
             return _json(event), {EVENT_HEADER: name}
         version = versions.oldest_version_for(event) if isinstance(event, Input) else self.version
         has_grown = versions.has_grown(kind, version)
+        headers: dict[str, bytes] = {}
+        if version == 1 and isinstance(event, calls.Effect) and event.salt:
+            headers[_SALT_HEADER] = event.salt.encode()
         if self._encoding == "json":
             if has_grown:
-                return to_json(versions.narrowed(kind, event.model_dump(mode="json"), version)), {}
+                fields = versions.narrowed(kind, event.model_dump(mode="json"), version)
+                return to_json(fields), headers
             return _json(event), {}
         schema = versions.schema_in(kind, version)
         datum = versions.narrowed(kind, to_avro(event), version) if has_grown else to_avro(event)
         prefix = _SINGLE_OBJECT + schema.fingerprint
-        headers: dict[str, bytes] = {}
         if self._encoding == "confluent" and self._registry:
-            prefix, headers = self._registry.frame(kind, version, topic)
+            prefix, framing = self._registry.frame(kind, version, topic)
+            headers |= framing
         buffer = BytesIO()
         buffer.write(prefix)
         fastavro.schemaless_writer(buffer, schema.parsed, datum)
@@ -167,9 +173,12 @@ class Codec:
         headers = headers or {}
         try:
             if _is_framed(value, headers) or value.startswith(_SINGLE_OBJECT):
-                return _validated(event, self._avro_datum(event, value, headers))
-            # orjson refuses NaN, lone surrogates and runaway nesting.
-            document = orjson.loads(value.decode("utf-8-sig"))
+                document = self._avro_datum(event, value, headers)
+            else:
+                # orjson refuses NaN, lone surrogates and runaway nesting.
+                document = orjson.loads(value.decode("utf-8-sig"))
+            if event is calls.Effect and type(document) is dict and _SALT_HEADER in headers:
+                document["salt"] = headers[_SALT_HEADER]
             return _validated(event, document)
         except UnicodeDecodeError:
             raise UnreadableError("unreadable", "The record is neither Avro nor UTF-8.") from None

@@ -51,6 +51,7 @@ def erased_result(result: Result) -> Result:
             "reason": result.reason and _code_only(result.reason),
             "calls": [without_content(call) for call in result.calls],
             "metadata": {},
+            "salt": None,
             "original": result.original and erased_result(result.original),
         }
     )

@@ -71,9 +71,9 @@ def request_key_of(approval_id: str) -> str | None:
     return match[1] if match else None
 
 
-def text_digest(request_key: str, value: Any) -> str:
-    """Free text as the audit log holds it, salted with the request's key."""
-    return "sha256:" + digest("text", request_key, value)
+def text_digest(salt: str, value: Any) -> str:
+    """Free text as the audit log holds it. `salts.py` says where the salt comes from."""
+    return "sha256:" + digest("text", salt, value)
 
 
 def trace_id(traceparent: str) -> str:

@@ -101,7 +101,8 @@ class Usage(Event):
 class Result(Event):
     """A change in a request's status. Exactly one has `final: true`.
 
-    `accepted` (work is under way) appears only under `original`.
+    `accepted` (work is under way) appears only under `original`. Whoever keeps `salt` can prove
+    what the request's digests in the audit log stand for.
     """
 
     request_id: str
@@ -119,6 +120,7 @@ class Result(Event):
     original: "Result | None" = None
     trace_id: str | None = None
     at: datetime
+    salt: str | None = None
 
 
 class Source(Event):

@@ -73,15 +73,15 @@ class _Purposes:
 
     def note(self, effect: Effect) -> None:
         if effect.read_for:
-            self._reads[effect.dedup_key] = None
+            self._reads[effect.audit_key] = None
             if len(self._reads) > _MOST_READS:
                 self._reads.popitem(last=False)
 
-    def of(self, dedup_key: str) -> str:
-        return "facts" if dedup_key in self._reads else "call"
+    def of(self, audit_key: str) -> str:
+        return "facts" if audit_key in self._reads else "call"
 
-    def ended(self, dedup_key: str) -> None:
-        self._reads.pop(dedup_key, None)
+    def ended(self, audit_key: str) -> None:
+        self._reads.pop(audit_key, None)
 
 
 class StepMetrics:

@@ -63,12 +63,12 @@ class StepSpans:
         """A freed slot starts other requests' effects, so each entry finds its own trace."""
         if not step.entries:
             return
-        traces = {job.effect.dedup_key: job.effect.traceparent for job in step.jobs}
+        traces = {job.effect.audit_key: job.effect.traceparent for job in step.jobs}
         for record in step.records:
             if type(event := record.event) is Outcome:
-                traces[event.dedup_key] = event.trace
+                traces[event.audit_key or event.dedup_key] = event.trace
             elif type(event) is Effect:
-                traces[event.dedup_key] = event.traceparent
+                traces[event.audit_key] = event.traceparent
         for entry in step.entries:
             if is_sampled(trace := traces.get(getattr(entry, "dedup_key", ""), "")):
                 self._entry(step, entry, trace, times)

@@ -14,7 +14,7 @@ from tidegate.core.desk import Desk
 from tidegate.core.dispatcher.courier import Courier
 from tidegate.core.dispatcher.delivery import Delivery, EffectRecord, record_key
 from tidegate.core.dispatcher.moves import CANCELLED
-from tidegate.core.dispatcher.outcomes import send_to_router
+from tidegate.core.dispatcher.outcomes import entry_fields, send_to_router
 from tidegate.core.dispatcher.queues import LANES, RETRY_QUEUES, tool_of
 from tidegate.core.stage import Received, State, Step, TaskTerms, Timer, agree
 from tidegate.events.audit import OutcomeEntry
@@ -68,6 +68,10 @@ class Dispatcher:
         record = step.get(record_key(effect.dedup_key), EffectRecord)
         if record and record.outcome:
             send_to_router(step, record.outcome)
+            if effect.audit_key != (record.outcome.audit_key or effect.dedup_key):
+                # A late duplicate has a new salt, so audit cannot find the first run's outcome.
+                ending = {"outcome": record.outcome.status, "code": "remembered", "attempts": 0}
+                step.audit(OutcomeEntry(**entry_fields(step, effect) | ending))
         elif record is None or record.delivery is None:
             courier = Courier(step, self._desk, effect.tool)
             if record:
@@ -115,7 +119,7 @@ class Dispatcher:
                     step.audit(
                         OutcomeEntry(
                             at=step.now,
-                            dedup_key=event.dedup_key,
+                            dedup_key=record.outcome.audit_key or event.dedup_key,
                             tool=record.tool,
                             outcome="succeeded",
                             code="late_success",

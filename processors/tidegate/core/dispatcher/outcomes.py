@@ -20,6 +20,7 @@ def tell_outcome(
     by_person: bool = False,
 ) -> Outcome:
     effect = delivery.effect
+    about = entry_fields(step, effect)
     outcome = Outcome(
         request_key=keys.request_key(effect.tenant, effect.principal_id, effect.request_id),
         dedup_key=effect.dedup_key,
@@ -31,13 +32,14 @@ def tell_outcome(
         by_person=by_person,
         absent=delivery.absent and status == "failed",
         trace=effect.traceparent,
+        audit_key=about["dedup_key"],
     )
     step.trace = effect.traceparent
     send_to_router(step, outcome)
     if status != "dispatched":
         step.audit(
             OutcomeEntry(
-                **entry_fields(step, effect),
+                **about,
                 outcome=status,
                 code=reason and reason.code,
                 attempts=delivery.sends,
@@ -57,6 +59,6 @@ def entry_fields(step: Step, effect: Effect) -> dict[str, Any]:
         "tenant": effect.tenant,
         "principal_id": effect.principal_id,
         "request_id": effect.request_id,
-        "dedup_key": effect.dedup_key,
+        "dedup_key": effect.audit_key,
         "tool": effect.tool,
     }

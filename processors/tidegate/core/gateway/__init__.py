@@ -20,7 +20,7 @@ from tidegate.core.policy import Judgement, Policy
 from tidegate.core.policy.judge import FACTS_UNAVAILABLE
 from tidegate.core.policy.record import adopt_policy, audit_verdict
 from tidegate.core.stage import Received, State, Step, Timer
-from tidegate.events import keys
+from tidegate.events import keys, salts
 from tidegate.events.audit import SettlementEntry, VerdictInput
 from tidegate.events.base import Event, Reason
 from tidegate.events.calls import (
@@ -30,6 +30,7 @@ from tidegate.events.calls import (
     Effect,
     Hold,
     Outcome,
+    ReadFor,
     ToolCall,
     Verdict,
     Withdrawal,
@@ -77,26 +78,32 @@ class Gateway:
             return
 
         facts = self._facts(step, call)
-        judged = self._input(step, request_key, call, facts, earlier.hold if earlier else None)
+        salt = salts.call_salt(call.salt, call.dedup_key)
+        judged = self._input(
+            step, salt or request_key, call, facts, earlier.hold if earlier else None
+        )
         if stale := self._staleness(step, call, judged):
             self._answer(step, request_key, call, ruling="DENY", reason=stale)
             return
         judgement = self._policy.judge(judged, step.now)
+        audit_key = salts.audit_key(salt, call.dedup_key)
         hold = self._hold(step, request_key, call, judged, judgement)
-        audit_verdict(step, self._policy, call.request_id, call.dedup_key, judged, judgement, hold)
+        audit_verdict(
+            step, self._policy, call.request_id, audit_key, judged, judgement, hold, call.salt
+        )
         record = CallRecord(
             tenant=who.tenant,
             principal_id=who.id,
             request_id=call.request_id,
             tool=call.tool,
             submission=call.submission,
+            audit_key=audit_key,
             hold=hold,
         )
         if judgement.ruling == "ALLOW":
             ledger.release(step, record, self._policy.counters(judged))
-            step.send(
-                "outbox", call.partition_key, self._effect(step, call), dedup_key=call.dedup_key
-            )
+            effect = self._effect(step, call, salt)
+            step.send("outbox", call.partition_key, effect, dedup_key=call.dedup_key)
         # A read for facts reserves nothing, so the router does not report how it ended.
         if hold is None and (judgement.ruling != "ALLOW" or call.read_for):
             record.keep_until = step.now + self._timing.dedup_window
@@ -147,14 +154,14 @@ class Gateway:
     def _input(
         self,
         step: Step,
-        request_key: str,
+        salt: str,
         call: ToolCall,
         facts: dict[str, Any] | None,
         hold: Hold | None,
     ) -> VerdictInput:
         policy = self._policy
         judged = policy.input_of(
-            request_key,
+            salt,
             requester=call.requester,
             proposer=call.proposer,
             tool=call.tool,
@@ -162,13 +169,19 @@ class Gateway:
             origin=call.origin,
             deadline=call.deadline,
             facts=facts,
+            facts_salt=call.salt,
         )
         if not judged.invalid and not self._keys_agree(call):
             return judged.model_copy(update={"invalid": _OUT_OF_STEP})
         if call.read_for:
-            return judged.model_copy(update={"read_for": call.read_for})
+            key = salts.audit_key_in(call.salt, call.read_for.dedup_key)
+            read_for = ReadFor(tool=call.read_for.tool, dedup_key=key)
+            return judged.model_copy(update={"read_for": read_for})
         totals = ledger.totals(step, policy.counters(judged))
-        update: dict[str, object] = {"totals": totals, "amendment": call.amendment}
+        update: dict[str, object] = {"totals": totals}
+        if amendment := call.amendment:
+            key = salts.audit_key_in(call.salt, amendment.of)
+            update["amendment"] = amendment.model_copy(update={"of": key})
         if consent := call.consent:
             approver = policy.visible(consent.approver)
             update |= {"hold": hold, "consent": consent.model_copy(update={"approver": approver})}
@@ -200,14 +213,16 @@ class Gateway:
         if judgement.still_held:
             return judged.hold
         expires_at = step.now + self._timing.approval_ttl
+        # The id reaches the audit log, so it must not be a plain hash of the arguments.
+        audit_key = salts.audit_key_in(call.salt, call.dedup_key)
         return Hold(
-            approval_id=keys.approval_id(request_key, call.dedup_key, call.submission),
+            approval_id=keys.approval_id(request_key, audit_key, call.submission),
             rules=list(judgement.risks),
             expires_at=min(expires_at, call.deadline or expires_at),
             facts=self._policy.watched_facts(judged, judgement.risks) or None,
         )
 
-    def _effect(self, step: Step, call: ToolCall) -> Effect:
+    def _effect(self, step: Step, call: ToolCall, salt: str | None) -> Effect:
         return Effect(
             dedup_key=call.dedup_key,
             request_id=call.request_id,
@@ -224,6 +239,7 @@ class Gateway:
             at=step.now,
             read_for=call.read_for.dedup_key if call.read_for else None,
             facts_expire_at=self._facts_expire_at(step, call),
+            salt=salt,
         )
 
     def _facts_expire_at(self, step: Step, call: ToolCall) -> datetime | None:
@@ -247,7 +263,7 @@ class Gateway:
                 tenant=record.tenant,
                 principal_id=record.principal_id,
                 request_id=record.request_id,
-                dedup_key=outcome.dedup_key,
+                dedup_key=record.audit_key or outcome.dedup_key,
                 tool=record.tool,
                 outcome=outcome.status,
                 remembered_until=record.keep_until,

@@ -29,6 +29,7 @@ class CallRecord(Stored):
     request_id: str
     tool: str
     submission: int
+    audit_key: str | None = None
     hold: Hold | None = None
     released: bool = False
     reservations: list[Reservation] = Field(default_factory=list)

@@ -5,6 +5,7 @@ where it must go no further.
 """
 
 import hashlib
+from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
@@ -15,7 +16,7 @@ from tidegate.core.intake.claims import Authenticate, trust_claim
 from tidegate.core.intake.dead_letters import dead_letter
 from tidegate.core.intake.traces import BeginTrace, default_trace
 from tidegate.core.stage import Received, State, Step, Timer
-from tidegate.events import keys
+from tidegate.events import keys, salts
 from tidegate.events.admitted import AdmittedCommand, AdmittedRequest
 from tidegate.events.approvals import Command
 from tidegate.events.base import Event, Identity, Principal, Reason
@@ -40,11 +41,13 @@ class Intake:
         codec: Codec,
         authenticate: Authenticate = trust_claim,
         begin_trace: BeginTrace = default_trace,
+        new_salt: Callable[[], str] = salts.new_salt,
     ) -> None:
         self._limits = desk.limits
         self._codec = codec
         self._authenticate = authenticate
         self._begin_trace = begin_trace
+        self._new_salt = new_salt
 
     def adopt(self, state: State, now: datetime) -> Step:
         return Step(state, now)
@@ -90,6 +93,7 @@ class Intake:
             refusal=refusal,
             source=received.source,
             trace=trace,
+            salt=self._new_salt(),
         )
 
     def _command(self, received: Received, trace: str) -> tuple[str, Event]:
@@ -106,7 +110,12 @@ class Intake:
             )
         key = _command_key(command, sender) or _position_key(received.source)
         return key, AdmittedCommand(
-            command=command, sender=sender, refusal=refusal, source=received.source, trace=trace
+            command=command,
+            sender=sender,
+            refusal=refusal,
+            source=received.source,
+            trace=trace,
+            salt=self._new_salt(),
         )
 
     def _decode(self, kind: type[Payload], received: Received) -> Payload:

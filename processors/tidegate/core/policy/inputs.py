@@ -49,7 +49,7 @@ class Inputs:
 
     def input_of(
         self,
-        request_key: str,
+        salt: str,
         *,
         requester: Identity,
         proposer: Identity | None = None,
@@ -58,25 +58,28 @@ class Inputs:
         origin: Origin,
         deadline: datetime | None = None,
         facts: dict[str, Any] | None = None,
+        facts_salt: str | None = None,
     ) -> VerdictInput:
+        """`salt` goes to the outbox with the arguments. The facts do not, so they have another."""
         if invalid := self._check_arguments(tool, arguments):
-            shown, facts = {"*": keys.text_digest(request_key, arguments)}, None
+            shown, facts = {"*": keys.text_digest(salt, arguments)}, None
         else:
             recorded = self.recorded[tool]
             shown = {
-                name: value if name in recorded else keys.text_digest(request_key, value)
+                name: value if name in recorded else keys.text_digest(salt, value)
                 for name, value in arguments.items()
             }
         if facts:
             clear = self.recorded_facts[tool]
             facts = {
-                n: v if n in clear else keys.text_digest(request_key, v) for n, v in facts.items()
+                n: v if n in clear else keys.text_digest(facts_salt or salt, v)
+                for n, v in facts.items()
             }
         return VerdictInput(
             requester=self._people.visible(requester),
             proposer=proposer and self._people.visible(proposer),
             # A model can write anything in the place of a tool's name.
-            tool=tool if re.fullmatch(IDENTIFIER, tool) else keys.text_digest(request_key, tool),
+            tool=tool if re.fullmatch(IDENTIFIER, tool) else keys.text_digest(salt, tool),
             arguments=shown,
             invalid=invalid,
             origin=origin,

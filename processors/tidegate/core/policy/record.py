@@ -5,6 +5,7 @@ from tidegate.core.policy.judge import Judgement, Policy
 from tidegate.core.stage import Step, TaskTerms, agree
 from tidegate.events.audit import VerdictEntry, VerdictInput
 from tidegate.events.calls import Hold
+from tidegate.events.salts import salt_id
 
 
 def adopt_policy(step: Step, policy: Policy) -> Step:
@@ -26,10 +27,11 @@ def audit_verdict(
     step: Step,
     policy: Policy,
     request_id: str,
-    dedup_key: str,
+    audit_key: str,
     call: VerdictInput,
     judgement: Judgement,
     hold: Hold | None = None,
+    salt: str | None = None,
 ) -> None:
     observed, errors = policy.observe(call)
     step.audit(
@@ -38,7 +40,7 @@ def audit_verdict(
             tenant=call.requester.tenant,
             principal_id=call.requester.id,
             request_id=request_id,
-            dedup_key=dedup_key,
+            dedup_key=audit_key,
             facts=call,
             policy_hash=policy.hash,
             policy_version=policy.version,
@@ -48,5 +50,6 @@ def audit_verdict(
             hold=hold,
             observed=observed or None,
             observe_errors=errors or None,
+            salt_id=salt_id(salt) if judgement.ruling == "ALLOW" else None,
         )
     )

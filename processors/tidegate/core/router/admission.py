@@ -65,6 +65,7 @@ def admit(requests: Requests, admitted: AdmittedRequest) -> None:
         deadline=envelope.deadline,
         received_at=admitted.source.at,
         trace=admitted.trace,
+        salt=admitted.salt,
     )
     case = Case(requests, key, request, Past(content_hash=admitted.content_hash))
     case.save(begin(case, admitted))

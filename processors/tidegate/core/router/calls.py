@@ -8,7 +8,7 @@ from tidegate.core.router import reading, submitting
 from tidegate.core.router.case import Case
 from tidegate.core.router.lookup import Ready
 from tidegate.core.router.states import AtGateway, Continuation, PendingCall, ReadingFacts
-from tidegate.events import keys
+from tidegate.events import keys, salts
 from tidegate.events.base import Identity, Origin, Reason
 from tidegate.events.calls import Outcome, Withdrawal
 from tidegate.events.requests import Call, Operation
@@ -44,8 +44,8 @@ def forbidden(
     judged, judgement = submitting.foresee(case, call, origin, proposer)
     if judgement.ruling != "DENY" or judgement.reason is FACTS_UNAVAILABLE:
         return None
-    request_id = case.request.request_id
-    audit_verdict(case.step, case.policy, request_id, call.dedup_key, judged, judgement)
+    request_id, key = case.request.request_id, salts.audit_key_in(case.request.salt, call.dedup_key)
+    audit_verdict(case.step, case.policy, request_id, key, judged, judgement)
     return call.model_copy(update={"verdict": "DENY", "reason": judgement.reason})
 
 

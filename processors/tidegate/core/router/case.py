@@ -83,7 +83,9 @@ class Requests(NamedTuple):
 def publish(step: Step, result: Result, received_at: datetime) -> None:
     """Send a result that is the last word on one input, and audit it."""
     step.send("results", result.request_id, result)
-    salt = keys.request_key(result.tenant, result.principal_id or "", result.request_id)
+    salt = result.salt or keys.request_key(
+        result.tenant, result.principal_id or "", result.request_id
+    )
     step.audit(
         ResultEntry(
             at=step.now,
@@ -130,6 +132,10 @@ class Case:
             self.requests.save(self.key, record)
 
     @property
+    def salt(self) -> str:
+        return self.request.salt or self.key
+
+    @property
     def is_late(self) -> bool:
         return self.is_past_deadline(self.step.now)
 
@@ -169,7 +175,7 @@ class Case:
         request.route = route
         entry = self.about | details | {"route": route, "by": by, "code": reason and reason.code}
         entry["delegate"] = request.requester.delegate
-        entry["text_digest"] = request.text and keys.text_digest(self.key, request.text)
+        entry["text_digest"] = request.text and keys.text_digest(self.salt, request.text)
         self.step.audit(RouteEntry(**entry))
 
     def present(self, approval: Approval | None) -> Result:
@@ -224,4 +230,5 @@ class Case:
             usage=request.usage,
             metadata=request.metadata,
             trace_id=keys.trace_id(request.trace),
+            salt=request.salt,
         )

@@ -35,9 +35,11 @@ def cancel_key(request_key: str) -> str:
 def handle(requests: Requests, admitted: AdmittedCommand) -> None:
     command, sender, refusal = admitted.command, admitted.sender, admitted.refusal
     if sender is None or refusal:
-        replies.answer(requests, command, sender, accepted=False, reason=refusal)
+        replies.answer(requests, admitted, accepted=False, reason=refusal)
         return
-    sent = AuthenticatedCommand(command=command, sender=sender, at=admitted.source.at)
+    sent = AuthenticatedCommand(
+        command=command, sender=sender, at=admitted.source.at, salt=admitted.salt
+    )
     if replies.repeat_answer(requests.step, sent):
         return
     if command.type in ("pause", "resume"):
@@ -59,7 +61,7 @@ def _answer(
     if command.request_id:
         about["request_id"] = command.request_id
         about["principal_id"] = command.requester_id or sender.id
-    replies.answer(requests, command, sender, accepted=accepted, reason=reason, about=about)
+    replies.answer(requests, sent, accepted=accepted, reason=reason, about=about)
 
 
 def _switch(requests: Requests, sent: AuthenticatedCommand) -> None:

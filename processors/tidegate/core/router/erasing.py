@@ -125,4 +125,4 @@ def _answer(
 ) -> None:
     command, sender = sent.command, sent.sender
     about = {"at": requests.step.now, "tenant": sender.tenant, "principal_id": command.requester_id}
-    replies.answer(requests, command, sender, accepted=accepted, reason=reason, about=about)
+    replies.answer(requests, sent, accepted=accepted, reason=reason, about=about)

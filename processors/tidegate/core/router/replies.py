@@ -6,6 +6,7 @@ from tidegate.core.router.case import Case, Requests
 from tidegate.core.router.states import AuthenticatedCommand
 from tidegate.core.stage import Step, Stored
 from tidegate.events import keys
+from tidegate.events.admitted import AdmittedCommand
 from tidegate.events.approvals import Command, CommandResult
 from tidegate.events.audit import CommandEntry
 from tidegate.events.base import Identity, Reason
@@ -37,14 +38,14 @@ def repeat_answer(step: Step, sent: AuthenticatedCommand) -> bool:
 
 def answer(
     requests: Requests,
-    command: Command,
-    sender: Identity | None,
+    sent: AuthenticatedCommand | AdmittedCommand,
     *,
     accepted: bool,
     reason: Reason | None = None,
     about: dict[str, Any] | None = None,
 ) -> None:
     step, desk, policy = requests
+    command, sender, salt = sent.command, sent.sender, sent.salt or sent.command.command_id
     result = CommandResult(
         command_id=command.command_id,
         type=command.type,
@@ -69,7 +70,7 @@ def answer(
             tool=command.tool,
             accepted=accepted,
             code=reason and reason.code,
-            note_digest=command.note and keys.text_digest(command.command_id, command.note),
+            note_digest=command.note and keys.text_digest(salt, command.note),
             policy_hash=policy.hash,
         )
     )
@@ -88,11 +89,4 @@ def _answer_about(
 ) -> None:
     """An erasure is about many requests, so `erasing.py` gives it one answer for them all."""
     if sent.command.type != "erase":
-        answer(
-            case.requests,
-            sent.command,
-            sent.sender,
-            accepted=accepted,
-            reason=reason,
-            about=case.about,
-        )
+        answer(case.requests, sent, accepted=accepted, reason=reason, about=case.about)

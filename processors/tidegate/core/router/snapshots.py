@@ -6,6 +6,7 @@ from tidegate.core.router.states import AuthenticatedCommand, Waiting
 from tidegate.events.approvals import Approval, ApprovalState, wait_kind
 from tidegate.events.audit import ApprovalEntry
 from tidegate.events.erasure import erased_approval
+from tidegate.events.salts import audit_key_in
 
 if TYPE_CHECKING:
     from tidegate.core.router.case import Case
@@ -81,7 +82,7 @@ def _audit(case: "Case", approval: Approval) -> None:
             state=approval.state,
             code=approval.reason.code,
             tool=approval.tool,
-            dedup_key=approval.dedup_key,
+            dedup_key=approval.dedup_key and audit_key_in(case.request.salt, approval.dedup_key),
             decided_by=approval.decided_by,
             decided_via=approval.decided_via,
             decision=approval.decision,

@@ -28,6 +28,7 @@ class AuthenticatedCommand(Stored):
     command: Command
     sender: Identity
     at: datetime
+    salt: str | None = None
 
     def repeats(self, other: "AuthenticatedCommand") -> bool:
         return (self.command, self.sender) == (other.command, other.sender)
@@ -223,6 +224,7 @@ class OpenRequest(Stored):
     deadline: datetime | None = None
     received_at: datetime
     trace: str
+    salt: str | None = None
 
     route: Route | None = None
     urgency: float | None = None

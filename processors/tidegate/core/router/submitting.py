@@ -5,7 +5,7 @@ from typing import Any
 from tidegate.core.policy import Judgement
 from tidegate.core.router.case import Case
 from tidegate.core.router.states import Approving, AtGateway, PendingCall
-from tidegate.events import keys
+from tidegate.events import keys, salts
 from tidegate.events.audit import VerdictInput
 from tidegate.events.base import Identity, Origin
 from tidegate.events.calls import Consent, ReadFor, Reading, ToolCall
@@ -18,13 +18,14 @@ def foresee(
     """What the router can tell by itself, with no read and no total. Only a DENY is certain."""
     policy, requester, now = case.policy, case.request.requester, case.step.now
     judged = policy.input_of(
-        case.key,
+        salts.call_salt(case.request.salt, call.dedup_key) or case.key,
         requester=requester,
         proposer=proposer,
         tool=call.tool,
         arguments=call.arguments,
         origin=origin,
         facts=policy.facts_without_reads(call.tool, call.arguments, proposer or requester, now),
+        facts_salt=case.salt,
     )
     return judged, policy.judge(judged, now)
 
@@ -82,6 +83,7 @@ def _send(case: Case, pending: PendingCall, **fields: Any) -> None:
         deadline=request.deadline,
         origin=pending.origin,
         trace=request.trace,
+        salt=request.salt,
         **fields,
     )
     case.step.send("tool-calls", tool_call.partition_key, tool_call)
