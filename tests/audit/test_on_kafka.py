@@ -44,8 +44,9 @@ def test_the_audit_of_a_running_desk(pipeline, audit, tmp_path):
     real = pipeline.first("outbox", request_id="small")
     key = keys.dedup_key(None, real.principal_id, "forged", real.tool, real.arguments, None)
     fields = {"request_id": "forged", "dedup_key": key, "at": datetime.now(UTC)}
-    pipeline.publish("outbox", real.model_copy(update=fields).model_dump_json().encode())
-    pipeline.until(lambda: any(key in record.entry for record in pipeline.events("audit")))
+    forged = real.model_copy(update=fields)
+    pipeline.publish("outbox", forged.model_dump_json().encode())
+    pipeline.until(lambda: any(forged.audit_key in record.entry for record in pipeline.events("audit")))
     pipeline.kill(worker)
     run("export", "--out", tmp_path / "audit.csv")
     ran = audit("verify", "--file", tmp_path / "audit.csv", "--json")
