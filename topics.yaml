@@ -43,6 +43,11 @@ topics:
     writers: [router]
     readers: [producer, approver, server]
     retention: 7d
+  erasures:
+    doc: An empty record for each erasure. Its key says whose results readers must hide, and up to when.
+    writers: [router]
+    readers: [producer, approver, auditor, server]
+    retention: 400d
   outbox:
     doc: Authorized effects, each with a dedup-key header.
     event: Effect

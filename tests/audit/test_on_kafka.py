@@ -46,7 +46,9 @@ def test_the_audit_of_a_running_desk(pipeline, audit, tmp_path):
     fields = {"request_id": "forged", "dedup_key": key, "at": datetime.now(UTC)}
     forged = real.model_copy(update=fields)
     pipeline.publish("outbox", forged.model_dump_json().encode())
-    pipeline.until(lambda: any(forged.audit_key in record.entry for record in pipeline.events("audit")))
+    pipeline.until(
+        lambda: any(forged.audit_key in record.entry for record in pipeline.events("audit"))
+    )
     pipeline.kill(worker)
     run("export", "--out", tmp_path / "audit.csv")
     ran = audit("verify", "--file", tmp_path / "audit.csv", "--json")

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tidegate.client import Client
 from tidegate.kafka.catalogue import Topic
 from tidegate.kafka.copies import copy_in
 
@@ -29,9 +30,35 @@ def test_it_ends_a_held_refund_and_says_where_copies_remain(tidegate, desk):
 
     at, prefix = datetime.fromisoformat(answer["at"]), desk.settings.topic_prefix
     days = {c["topic"]: (datetime.fromisoformat(c["until"]) - at).days for c in left["copies"]}
-    assert [days[prefix + name] for name in ("requests", "outbox", "approvals")] == [14, 37, 7]
+    assert [days[prefix + name] for name in ("requests", "outbox", "approvals")] == [14, 37, 8]
     assert all(copy["is_read"] for copy in left["copies"])
-    assert f"{at + timedelta(days=7):%Y-%m-%d}, by compaction" in tidegate(*command).out
+    assert f"{at + timedelta(days=8):%Y-%m-%d}, by compaction" in tidegate(*command).out
+
+
+def test_status_feeds_and_watch_hide_what_kafka_still_keeps(tidegate, desk):
+    def ask(request_id, who):
+        arguments = {"order_id": "1842", "amount_cents": 24_680}
+        envelope = {
+            "request_id": request_id,
+            "principal": {"id": who, "roles": ["support"]},
+            "operation": {"tool": "refund_order", "arguments": arguments},
+        }
+        return client.request(envelope, until_pending=True)
+
+    def shown(topic):
+        rows = tidegate("watch", topic, "--until-end", "--json").rows
+        return {row["event"]["request_id"] for row in rows if "24680" in str(row["event"])}
+
+    with Client(desk.settings) as client:
+        reject = {"type": "reject", "principal": {"id": "sup-1", "roles": ["supervisor"]}}
+        assert client.command(reject | {"approval_id": ask("before", "kim").approval_id}).accepted
+        ask("other", "lee")
+        assert tidegate("erase", "kim", *SUPERVISOR).status == 0
+        ask("after", "kim")
+        erased = client.status("before", "kim")
+        assert (erased.status, erased.calls[0].arguments, erased.salt) == ("rejected", {}, None)
+        assert client.status("after", "kim").calls[0].arguments["amount_cents"] == 24_680
+    assert shown("results") == shown("approvals") == {"other", "after"}
 
 
 @pytest.mark.parametrize(

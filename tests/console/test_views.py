@@ -24,13 +24,14 @@ from tidegate.events.admitted import AdmittedRequest
 from tidegate.events.erasure import Erased
 from tidegate.settings.console import ConsoleSettings
 
-TOPICS = ("approvals", "results", "audit", "admitted")
+TOPICS = ("approvals", "results", "audit", "admitted", "erasures")
 
 
 def board_of(world, topics=TOPICS, board=None, **settings):
     board = board or Board(ConsoleSettings(**settings))
     take = {
         "approvals": lambda record: board.take_approval(record.key, record.event),
+        "erasures": lambda record: board.take_erasure(Erased.of_key(record.key)),
         "results": lambda record: board.take_result(record.event),
         "audit": lambda record: board.take_audit(record.event),
         "admitted": lambda r: isinstance(r.event, AdmittedRequest) and board.take_request(r.event),
@@ -329,7 +330,7 @@ def test_an_erasure_empties_what_the_console_holds_of_that_person_alone(mark_com
     world.request("r", OTHER_AGENT, operation=refund(200_000, "7654321"))
     mark = Erased(keys.requester_key(None, "agent-4"), world.now)
     board = Board(ConsoleSettings()) if mark_comes_first else board_of(world)
-    board.take_approval(mark.key, None)
+    board.take_erasure(mark)
     if mark_comes_first:
         board_of(world, board=board)
     viewer = seen_by(world, SUPERVISOR, board)

@@ -1,14 +1,26 @@
 """Erasure. Whatever the person wrote, or was told, has SECRET in it."""
 
+from datetime import timedelta
+from itertools import pairwise
+
 import pytest
 
 from tests.support.auditing import evidence_of, report_on
 from tests.support.hotel import GUEST, MANAGERS, RULES, Hotel
-from tests.support.world import AGENT, OTHER_AGENT, SUPERVISOR, World, cancel_shipment, refund
+from tests.support.world import (
+    AGENT,
+    OTHER_AGENT,
+    START,
+    SUPERVISOR,
+    World,
+    cancel_shipment,
+    refund,
+)
 from tidegate.core.features import input_refusal
 from tidegate.core.router import erasing
 from tidegate.events.approvals import Command
 from tidegate.events.erasure import Erased
+from tidegate.kafka.catalogue import Topics
 
 TEXT = {
     "text": "Where is order 1842? SECRET",
@@ -220,10 +232,34 @@ def test_readers_get_a_mark_that_covers_only_this_persons_earlier_results():
     held(world)
     theirs = world.request("theirs", OTHER_AGENT, operation=refund(25_000))
     erase(world)
-    mark = Erased.of_key(world.records["approvals"][-1].key)
+    mark = Erased.of_key(world.records["erasures"][-1].key)
     world.wait(seconds=1)
     later = world.request("later", operation=refund(25_000))
     assert [mark.covers(each) for each in (world.result(), theirs, later)] == [True, False, False]
+
+
+def test_an_idle_desk_writes_to_every_compacted_partition_daily_until_kafka_has_compacted():
+    world = World()
+    held(world)
+    erase(world)
+    world.wait(hours=12)
+    erase(world, OTHER_AGENT, command_id="another")
+    erase(world, command_id="again")
+    last_erasure, lag = world.now, Topics(world.desk)["approvals"].compaction_lag
+    sweeps = []
+    while due := world.next_timer:
+        world.records.clear()
+        world.advance(due)
+        swept = {
+            (r.topic, r.partition) for t in world.records.values() for r in t if r.key == "sweep"
+        }
+        if swept:
+            assert swept == {
+                (t, n) for t in ("approvals", "tool-calls", "controls") for n in (0, 1)
+            }
+            sweeps.append(due)
+    assert max(b - a for a, b in pairwise([START, *sweeps])) <= timedelta(days=1)
+    assert last_erasure + lag < sweeps[-1] <= last_erasure + lag + timedelta(days=1)
 
 
 def test_version_1_of_the_events_refuses_it():

@@ -9,7 +9,15 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 
-from tests.support.world import AGENT, CUSTOMER, SUPERVISOR, World, cancel_shipment, refund
+from tests.support.world import (
+    AGENT,
+    CUSTOMER,
+    OTHER_AGENT,
+    SUPERVISOR,
+    World,
+    cancel_shipment,
+    refund,
+)
 from tidegate.events.codec import Codec
 from tidegate.runtime.changelog import PROGRESS, Progress, pack
 
@@ -20,6 +28,9 @@ NOTE = {"tool": "add_note", "arguments": {"order_id": "1842", "note": "Café"}}
 def busy_desk():
     """A desk with a request stopped in every place where one can wait."""
     world = World()
+    world.request("erased", OTHER_AGENT, operation=refund(200_000))
+    world.command("erase", SUPERVISOR, requester_id=OTHER_AGENT["id"])
+    world.wait(days=1)
     world.publish("requests", b"\xffnot an envelope")
     world.request("done", operation=refund(6000), metadata={"channel": "web"})
     world.end_job(output={"refund_id": 1})

@@ -62,7 +62,7 @@ def test_an_erasure_covers_one_persons_earlier_results_whenever_they_are_read(in
     take(index, 4, request_id="later", at=NOON + timedelta(seconds=1))
     for at in (NOON, NOON - timedelta(days=1)):
         mark = Erased(keys.requester_key(None, "ann"), at)
-        index.take_approval(Record("approvals", 0, 0, at, mark.key, {}, None))
+        index.take_erasure(mark)
     take(index, 3, request_id="read after")
     kept = [(c.event.status, c.event.reply) for c in index.changes("results", ANN, {})]
     assert kept == [("completed", None), ("completed", None), ("completed", "Hello.")]

@@ -50,7 +50,7 @@ def _lines(copies: list[Copy]) -> Iterator[str]:
         how = ", by compaction" if copy.compacted and copy.until else ""
         source = "" if copy.is_read else " (by the desk: the topic's settings could not be read)"
         yield f"  {copy.topic:<{width}}  {until}{how}{source}"
-    yield "Compaction reaches a partition's last records only once a later one is written."
+    yield "The dates by compaction hold while the workers run."
     yield from _ELSEWHERE
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from tidegate.client import matching, payloads
+from tidegate.client.erasures import Erasures, HistoryFeed
 from tidegate.client.errors import WaitTimeoutError
 from tidegate.client.feed import AsyncFeed
 from tidegate.client.inbox import Inbox
@@ -84,6 +85,8 @@ class AsyncClient:
 
         If that result is not final, it waits up to `wait` seconds for one that is.
         """
+        erasures = Erasures()
+        await erasures.read(self._link)
         latest: Result | None = None
 
         def note(result: Result | None) -> None:
@@ -107,7 +110,7 @@ class AsyncClient:
                             while not (latest and latest.final):
                                 note((await anext(feed)).event)
                     break
-        return latest
+        return latest and erasures.applied_to(latest)
 
     async def command(
         self,
@@ -137,6 +140,8 @@ class AsyncClient:
         self, topic: str, *, from_start: bool = False, until_end: bool = False
     ) -> AsyncFeed[Any]:
         """Read a topic, named without its prefix. `until_end` reads what it holds, and stops."""
+        if topic in ("results", "approvals") and (from_start or until_end):
+            return HistoryFeed(self._link, topic, until_end=until_end)
         return AsyncFeed(self._link, topic, from_start=from_start, until_end=until_end)
 
     def results(self, *, from_start: bool = False, until_end: bool = False) -> AsyncFeed[Result]:
@@ -149,7 +154,7 @@ class AsyncClient:
     async def inbox(self) -> list[Approval]:
         """All that waits for a person now, in the order of `Inbox.pending`."""
         inbox = Inbox()
-        async with self.approvals(until_end=True) as feed:
+        async with AsyncFeed[Approval](self._link, "approvals", until_end=True) as feed:
             async for record in feed:
                 inbox.apply(record)
         return inbox.pending()

@@ -193,7 +193,7 @@ class AsyncFeed(Generic[E]):
                 for name, content in read_headers(message).items()
                 if content is not None and name.lower() != "authorization"
             }
-            if value is None and self._topic.compact:
+            if value is None and (self._topic.compact or self._topic.name == "erasures"):
                 pass
             elif self._kind:
                 event = self._link.codec.decode(self._kind, value, headers)

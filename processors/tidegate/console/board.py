@@ -77,9 +77,6 @@ class Board:
 
     def take_approval(self, approval_id: str, approval: Approval | None) -> None:
         """None is a tombstone: the router has forgotten the approval, and so must we."""
-        if approval is None and (mark := Erased.of_key(approval_id)):
-            self._erase(mark)
-            return
         forgotten = self.pending.items.get(approval_id)
         for shelf in (self.pending, self.decided, self.left_out):
             shelf.drop(approval_id)
@@ -98,7 +95,7 @@ class Board:
             self.left_out.put(approval_id, approval.tenant, at)
         self._note_approval(approval)
 
-    def _erase(self, mark: Erased) -> None:
+    def take_erasure(self, mark: Erased) -> None:
         self._erasures[mark.requester] = max(mark, self._erasures.get(mark.requester, mark))
         held = [details.result for details in self.details.items.values() if details.result]
         for result in filter(mark.covers, held):

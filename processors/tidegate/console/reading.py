@@ -17,6 +17,7 @@ from tidegate.console.board import Board
 from tidegate.errors import TidegateError
 from tidegate.events.admitted import AdmittedRequest
 from tidegate.events.audit import ResultEntry
+from tidegate.events.erasure import Erased
 from tidegate.settings.console import ConsoleSettings
 
 log = logging.getLogger("tidegate.console")
@@ -61,13 +62,18 @@ class Reader:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """On entry the inbox is complete. History goes on loading."""
-        async with AsyncFeed[Any](self._link, "approvals", from_start=True) as approvals:
+        async with (
+            AsyncFeed[Any](self._link, "approvals", from_start=True) as approvals,
+            AsyncFeed[Any](self._link, "erasures", from_start=True) as erasures,
+        ):
+            await self._catch_up(erasures)
             await self._catch_up(approvals)
             # A missing topic, or a missing right to it, must stop the start and not only stall.
             for topic in _HISTORY:
                 await self._link.partitions(topic)
             work = (
                 self._persist("approvals", partial(self._follow, approvals)),
+                self._persist("erasures", partial(self._follow, erasures)),
                 self._read_history(),
                 self._watch(approvals),
             )
@@ -177,6 +183,8 @@ class Reader:
                 match record.topic:
                     case "approvals":
                         board.take_approval(event.approval_id if event else record.key or "", event)
+                    case "erasures" if mark := Erased.of_key(record.key):
+                        board.take_erasure(mark)
                     case "results":
                         board.take_result(event)
                     case "audit":

@@ -215,6 +215,10 @@ class Switch(Event):
     paused: bool
 
 
+class Sweep(Event):
+    """It changes nothing. A task that commits it writes to its changelog, as every commit does."""
+
+
 class Job(Event):
     """One attempt to send an effect, or to ask what became of it.
 

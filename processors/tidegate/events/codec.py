@@ -57,6 +57,7 @@ STAGE_EVENTS: dict[bytes, type[Event]] = {
     b"recall/1": calls.Recall,
     b"resolution/1": calls.Resolution,
     b"switch/1": calls.Switch,
+    b"sweep/1": calls.Sweep,
 }
 _STAGE_EVENT_NAMES = {event: name for name, event in STAGE_EVENTS.items()}
 _SINGLE_OBJECT = b"\xc3\x01"

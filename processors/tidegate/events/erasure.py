@@ -17,8 +17,7 @@ _NO_MESSAGE = "The content of this request was erased."
 class Erased(NamedTuple):
     """The results that one requester had until `at` are erased. `requester` is a digest.
 
-    It travels as the key of a tombstone on `approvals`. A reader takes that topic from its start,
-    so it learns of the erasure after a restart too, and one that knows no such key ignores it.
+    It travels as the key of an empty record on `erasures`, which every reader of results may read.
     """
 
     requester: str

@@ -6,11 +6,20 @@ from typing import NamedTuple
 
 from confluent_kafka import KafkaError
 
-from tidegate.kafka.catalogue import Topic
+from tidegate.core.router import sweeping
+from tidegate.kafka.catalogue import Topic, milliseconds
 from tidegate.kafka.cluster import Cluster
 from tidegate.settings import Settings
 
-_WITHOUT_CONTENT = ("policies", "controls", "notices", "layout", "clock", "command-results")
+_WITHOUT_CONTENT = (
+    "policies",
+    "controls",
+    "notices",
+    "layout",
+    "clock",
+    "command-results",
+    "erasures",
+)
 _KAFKAS_SEGMENT_MS = 7 * 24 * 3600 * 1000
 # Kafka's word for no limit is -1 or the largest long.
 _CENTURY_MS = 100 * 365 * 24 * 3600 * 1000
@@ -36,7 +45,9 @@ def remaining_copies(settings: Settings, erased_at: datetime) -> list[Copy]:
 def copy_in(topic: Topic, actual: Mapping[str, str] | None, erased_at: datetime) -> Copy:
     config = actual or topic.config
     if topic.compact:
-        limit, more = int(config.get("max.compaction.lag.ms") or -1), 0
+        # On an idle partition, the router's next sweep closes the segment.
+        limit = int(config.get("max.compaction.lag.ms") or -1)
+        more = milliseconds(sweeping.INTERVAL)
     else:
         # Kafka deletes whole segments, and the one that is open now takes records for a while yet.
         limit = int(config.get("retention.ms") or -1)

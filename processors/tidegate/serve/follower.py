@@ -7,13 +7,12 @@ new requests at once, however long the topic is.
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Hashable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
 from tidegate.client import AsyncFeed, Record
-from tidegate.client.errors import BarredError
 from tidegate.client.link import Link
 from tidegate.errors import TidegateError
 from tidegate.events import Approval, CommandResult, Result
@@ -69,18 +68,11 @@ class Follower:
     async def running(self) -> AsyncIterator[None]:
         """On entry the approvals are complete, and no new record can be missed."""
         async with AsyncExitStack() as stack:
-            feeds = {
-                name: await stack.enter_async_context(self._feed(name)) for name in self._topics
-            }
-            for name in {"approvals", "command-results"} & feeds.keys():
+            topics = [*self._topics, *["erasures"] * ("results" in self._topics)]
+            feeds = {name: await stack.enter_async_context(self._feed(name)) for name in topics}
+            for name in {"approvals", "command-results", "erasures"} & feeds.keys():
                 await self._catch_up(feeds[name])
             jobs = {name: partial(self._follow, feed) for name, feed in feeds.items()}
-            if "approvals" not in feeds:
-                # A producer's rights on Kafka are enough for `tidegate mcp`, and leave these out.
-                with suppress(BarredError):
-                    marks = await stack.enter_async_context(self._erasures())
-                    await self._catch_up(marks)
-                    jobs["erasures"] = partial(self._follow_unless_barred, marks)
             jobs["broker"] = partial(self._tend, next(iter(feeds.values())))
             if "results" in feeds:
                 jobs["backlog"] = partial(self._load)
@@ -98,15 +90,9 @@ class Follower:
         if last := _RECENT_OFFSETS.get(topic):
             since = datetime.now(UTC) - _RECENT
             return AsyncFeed(self._link, topic, from_start=True, since=since, last=last)
-        if topic == "approvals":
+        if topic in ("approvals", "erasures"):
             return AsyncFeed(self._link, topic, from_start=True)
         return AsyncFeed(self._link, topic, until_end=backlog, wanted=self._is_wanted)
-
-    def _erasures(self) -> AsyncFeed[Any]:
-        def is_mark(key: bytes | None) -> bool:
-            return Erased.of_key((key or b"").decode(errors="replace")) is not None
-
-        return AsyncFeed(self._link, "approvals", from_start=True, wanted=is_mark)
 
     def _is_wanted(self, key: bytes | None) -> bool:
         return (key or b"").startswith(self._prefix)
@@ -133,11 +119,6 @@ class Follower:
             for _ in range(_RECORDS_A_TURN):
                 self._take(await anext(feed), live=True)
             await asyncio.sleep(0)  # A backlog must not keep callers waiting.
-
-    async def _follow_unless_barred(self, feed: AsyncFeed[Any]) -> None:
-        """A user who may see a topic and not read it is refused only at the first fetch."""
-        with suppress(BarredError):
-            await self._follow(feed)
 
     async def _load(self) -> None:
         async with self._feed("results", backlog=True) as feed:
@@ -185,6 +166,8 @@ class Follower:
                 self._wake("approvals", event.tenant, event)
             case None if record.topic == "approvals":
                 self._index.take_approval(record)
+            case None if mark := Erased.of_key(record.key):
+                self._index.take_erasure(mark)
 
     def _wake(self, topic: str, key: Hashable, event: object) -> None:
         for hear in self._listeners.get((topic, key), ()):

@@ -99,7 +99,7 @@ class Index:
         found = self._db.execute("SELECT key FROM erasures WHERE requester = ?", (requester,))
         return next((Erased.of_key(key) for (key,) in found), None)
 
-    def _erase(self, mark: Erased) -> None:
+    def take_erasure(self, mark: Erased) -> None:
         """Kafka keeps a person's results after their erasure, so also keep the mark for later."""
         if (earlier := self._erasure(mark.requester)) and earlier.at >= mark.at:
             return
@@ -153,8 +153,6 @@ class Index:
     def take_approval(self, record: Record[Approval]) -> None:
         item = record.event
         if item is None:
-            if mark := Erased.of_key(record.key):
-                self._erase(mark)
             self._db.execute("DELETE FROM approvals WHERE id = ?", (record.key,))
             return
         self._advance("approvals", record.partition, record.offset)

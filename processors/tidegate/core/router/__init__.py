@@ -8,7 +8,15 @@ from datetime import datetime
 from tidegate.core.desk import Desk
 from tidegate.core.policy import Policy
 from tidegate.core.policy.record import adopt_policy
-from tidegate.core.router import admission, commands, erasing, machine, spending, spot_checks
+from tidegate.core.router import (
+    admission,
+    commands,
+    erasing,
+    machine,
+    spending,
+    spot_checks,
+    sweeping,
+)
 from tidegate.core.router.case import Case, Requests
 from tidegate.core.router.states import ERASURE
 from tidegate.core.stage import Received, State, Step, Timer
@@ -53,6 +61,8 @@ class Router:
                 spot_checks.expire(requests, key.partition(":")[2])
             case Timer(key) if key.startswith(ERASURE):
                 erasing.go_on(requests, key.removeprefix(ERASURE))
+            case Timer(sweeping.KEY):
+                sweeping.sweep(step)
             case Timer(key):
                 step.delete(key)
         return step

@@ -10,7 +10,7 @@ A marked request loses its content when it is saved as final, whenever that is. 
 content hash stay for the dedup window, so a repeat runs nothing.
 """
 
-from tidegate.core.router import machine, replies, spot_checks
+from tidegate.core.router import machine, replies, spot_checks, sweeping
 from tidegate.core.router.case import Case, Requests
 from tidegate.core.router.states import (
     ERASURE,
@@ -58,7 +58,8 @@ def go_on(requests: Requests, requester: str) -> None:
     step.trace = None
     if not page and erasure.phase != "checking":
         # Readers hear of it before any wait for a call, and again for what ended meanwhile.
-        step.send("approvals", Erased(requester, step.now).key, None)
+        step.send("erasures", Erased(requester, step.now).key, None)
+        sweeping.begin(step)
     if not page and erasure.phase == "settling":
         step.delete(key)
         _answer(requests, erasure.sent, _summary(erasure), accepted=True)
