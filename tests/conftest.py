@@ -50,6 +50,14 @@ def bootstrap_servers(tmp_path_factory):
         )
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _patient_endpoints():
+    """The tests' issuers and registries are threads of this process, which may stall."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tidegate.identity.endpoint._TIMEOUT_SECONDS", 60)
+        yield
+
+
 @pytest.fixture
 def topic_prefix():
     return f"test-{uuid.uuid4().hex[:12]}."

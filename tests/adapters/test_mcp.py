@@ -1,6 +1,7 @@
 import asyncio
 import json
 import sys
+import threading
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -12,6 +13,7 @@ from aiohttp.test_utils import RawTestServer
 
 import tests.support.mcp_server
 import tests.support.shop
+from tests.support.clocks import timed_out, too_late_to_send
 from tests.support.jobs import TRACEPARENT, job, run_once, running, tool
 from tidegate._support.processes import free_port
 from tidegate.local.shop import create_app
@@ -106,17 +108,22 @@ async def test_a_spoilt_reply_is_unknown_sent_once_and_spoils_no_other(
 
 
 async def test_a_late_reply_is_unknown_and_the_next_call_works(shop, spoil):
-    spoil["late"] = lambda request: asyncio.sleep(2.1)
-    async with running(notes(shop.url, timeout="2s")) as runner:
-        report = await runner.run(job(NOTE | {"note": "late"}, dedup_key="late"))
-        assert (report.status, report.error) == ("unknown", "no reply in 2 s")
+    release = threading.Event()
+    spoil["late"] = lambda request: asyncio.to_thread(release.wait)
+    async with running(notes(shop.url)) as runner:
+        late = runner.run(job(NOTE | {"note": "late"}, dedup_key="late"))
+        try:
+            report = await timed_out(late, once=shop.ledger)
+        finally:
+            release.set()
+        assert (report.status, report.error) == ("unknown", "no reply in 60 s")
         assert (await runner.run(job(NOTE))).status == "succeeded"
 
 
-async def test_send_by_is_checked_again_after_connecting(shop):
-    shop.fail("/mcp", delay=0.6)
+async def test_send_by_is_checked_again_after_connecting(shop, monkeypatch):
+    too_late_to_send(monkeypatch, once=lambda: shop.requests)
     async with running(notes(shop.url)) as runner:
-        report = await runner.run(job(NOTE, send_within=0.5))
+        report = await runner.run(job(NOTE))
     assert (report.status, report.error) == ("unsent", "it was too late to send")
     assert shop.requests
     assert shop.ledger() == []

@@ -6,6 +6,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from tests.support.clocks import timed_out, too_late_to_send
 from tests.support.jobs import TRACEPARENT, job, rest, run_once, running
 from tidegate._support.processes import free_port
 from tidegate.errors import InputError
@@ -90,17 +91,17 @@ async def test_a_handshake_that_never_ends_is_unsent():
     held = []
     async with await asyncio.start_server(lambda _, w: held.append(w), "127.0.0.1", 0) as server:
         url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        report = await run_once(rest(url, timeout="200ms"))
+        report = await timed_out(run_once(rest(url)), once=lambda: held)
         for writer in held:
             writer.close()
-    assert (report.status, report.error) == ("unsent", "no connection in 0.2 s")
+    assert (report.status, report.error) == ("unsent", "no connection in 60 s")
 
 
 async def test_a_late_reply_is_unknown(shop):
     shop.fail("/refunds", until=(release := threading.Event()))
-    report = await run_once(refunds(shop, timeout="1s"), REFUND)
+    report = await timed_out(run_once(refunds(shop), REFUND), once=shop.ledger)
     release.set()
-    assert (report.status, report.error) == ("unknown", "no reply in 1 s")
+    assert (report.status, report.error) == ("unknown", "no reply in 60 s")
 
 
 async def test_send_by_is_checked_again_after_connecting(target, monkeypatch):
@@ -108,11 +109,11 @@ async def test_send_by_is_checked_again_after_connecting(target, monkeypatch):
 
     async def slow_connect(*arguments, **options):
         connected.append(await connect(*arguments, **options))
-        await asyncio.sleep(0.6)
         return connected[0]
 
     monkeypatch.setattr(aiohttp.TCPConnector, "connect", slow_connect)
-    report = await run_once(rest(target.url), send_within=0.5)
+    too_late_to_send(monkeypatch, once=lambda: connected)
+    report = await run_once(rest(target.url))
     assert (report.status, report.error) == ("unsent", "it was too late to send")
     assert (len(connected), target.seen) == (1, [])
 

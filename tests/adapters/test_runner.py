@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import tidegate.adapters.runner
+from tests.support.clocks import timed_out
 from tests.support.jobs import TRACEPARENT, job, run_once, running, tool
 from tidegate.adapters import Reply
 from tidegate.core.dispatcher.delivery import NEVER_STARTED
@@ -25,8 +26,8 @@ class Scripted:
         pass
 
 
-async def run_with(send, timeout="60s", **how):
-    declared = tool({"kind": "custom", "name": "replaced"}, timeout=timeout)
+async def run_with(send, **how):
+    declared = tool({"kind": "custom", "name": "replaced"})
     async with running(declared, adapters={"it": Scripted(send)}) as runner:
         return await runner.run(job({"name": "Ada"}, **how))
 
@@ -51,24 +52,26 @@ async def test_an_exception_is_unknown_unless_nothing_can_have_left(steps, statu
 
 
 async def test_the_timeout_holds_for_an_adapter_that_ignores_cancellation():
-    release = asyncio.Event()
+    started, release = asyncio.Event(), asyncio.Event()
 
     async def send(call):
+        started.set()
         try:
             await release.wait()
         finally:
             await release.wait()
 
-    report = await run_with(send, timeout="50ms")
+    report = await timed_out(run_with(send), once=started.is_set)
     release.set()
-    assert (report.status, report.error) == ("unknown", "no reply in 0.05 s")
+    assert (report.status, report.error) == ("unknown", "no reply in 60 s")
 
 
 async def test_an_adapter_that_was_given_up_on_as_unsent_cannot_send_later():
-    reported, finished, sent = asyncio.Event(), asyncio.Event(), []
+    reported, finished, prepared, sent = asyncio.Event(), asyncio.Event(), [], []
 
     async def send(call):
         call.preparing()
+        prepared.append(call)
         try:
             await reported.wait()
         except asyncio.CancelledError:
@@ -78,7 +81,7 @@ async def test_an_adapter_that_was_given_up_on_as_unsent_cannot_send_later():
         finally:
             finished.set()
 
-    assert (await run_with(send, timeout="50ms")).status == "unsent"
+    assert (await timed_out(run_with(send), once=lambda: prepared)).status == "unsent"
     reported.set()
     await finished.wait()
     assert sent == []

@@ -1,6 +1,7 @@
 import asyncio
 import re
 import sys
+import threading
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -111,9 +112,10 @@ async def test_denials_rejections_and_mistakes_are_clear_errors(desk):
 
 
 async def test_a_slow_call_is_in_progress_and_can_be_followed(desk):
-    desk.shop.fail("/orders/1843", delay=1)
+    desk.shop.fail("/orders/1843", until=(release := threading.Event()))
     async with connected(desk, patience=0.1) as agent:
         slow = await call(agent, "get_order", order_id="1843")
+    release.set()
     assert slow["status"] == "in_progress"
     async with connected(desk) as agent:
         ended = await call(agent, STATUS_TOOL, call_id=slow["call_id"], wait=True)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.pipeline import PATIENCE, Pipeline
+from tests.support.pipeline import PATIENCE, QUICK_CARRIER, Pipeline
 from tests.support.shop import FaultyShop
 from tidegate._support.processes import Child, free_port
 
@@ -40,7 +40,7 @@ def desk(chromium, bootstrap_servers, tmp_path_factory):
     reference = {"properties": {"reference": {"type": "integer"}}}
     settings = {
         "timing": {"queue_timeout": "100ms", "send_grace": "3s"},
-        "tools": {"send_email": {"arguments": reference}},
+        "tools": QUICK_CARRIER | {"send_email": {"arguments": reference}},
     }
     with ExitStack() as stack:
         shop = stack.enter_context(FaultyShop(folder / "shop"))

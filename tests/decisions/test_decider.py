@@ -3,6 +3,7 @@ from contextlib import suppress
 
 import pytest
 
+from tests.support.clocks import LONG, timed_out
 from tests.support.decision_cases import (
     PATIENT,
     QUESTIONS,
@@ -41,9 +42,12 @@ async def test_the_deadline_and_the_bound_hold_for_a_provider_that_ignores_cance
                 await release.wait()
         return await answer_all(request)
 
-    async with Decider(Fake(stubborn), concurrency=1, timeout=0.5) as decider:
-        late = await decider.decide("a", ONE)
-        crowded = await decider.decide("b", ONE)
+    async with Decider(provider := Fake(stubborn), concurrency=1, timeout=LONG) as decider:
+        late = await timed_out(decider.decide("a", ONE), once=lambda: provider.requests)
+        crowded = asyncio.create_task(decider.decide("b", ONE))
+        for _ in range(20):  # Turns of the loop, in which it comes to wait for the slot.
+            await asyncio.sleep(0)
+        crowded = await timed_out(crowded, once=lambda: True)
         release.set()
         recovered = await decider.decide("c", ONE, timeout=PATIENT)
     assert (kinds(late), late.calls[0].failure) == ({"spam": "timeout"}, "timeout")
@@ -118,7 +122,7 @@ async def test_a_fallback_that_cannot_take_a_question_does_not_hide_the_real_fai
 
 
 async def test_a_named_model_goes_to_the_first_provider_only():
-    async with Decider([Fake(busy()), Fake(name="second")]) as decider:
+    async with Decider([Fake(busy()), Fake(name="second")], timeout=PATIENT) as decider:
         response = await decider.decide("a", ONE, model="special")
     assert [call.model for call in response.calls] == ["special", "second-1"]
 
@@ -195,7 +199,7 @@ class SlowStart(Fake):
 
 async def test_a_slow_start_misses_one_deadline_and_is_not_begun_again():
     decider = Decider(provider := SlowStart())
-    early = await decider.decide("a", ONE, timeout=0.05)
+    early = await timed_out(decider.decide("a", ONE, timeout=LONG), once=lambda: provider.starts)
     provider.loaded.set()
     later = await decider.decide("a", ONE, timeout=PATIENT)
     assert "Decider.start()" in early["spam"].remedy
@@ -219,7 +223,7 @@ async def test_a_failed_start_raises_from_start_and_closes_the_providers():
 
 async def test_a_failed_lazy_start_is_a_failure_and_is_tried_again(monkeypatch):
     monkeypatch.setattr("tidegate.decisions.lane.RESTART_SECONDS", 0)
-    decider = Decider(provider := BrokenStart())
+    decider = Decider(provider := BrokenStart(), timeout=PATIENT)
     assert "No model" in (await decider.decide("a", ONE))["spam"].cause
     provider.broken = False
     assert not (await decider.decide("a", ONE)).failures

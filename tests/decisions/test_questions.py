@@ -154,14 +154,14 @@ def test_fields_become_questions():
 
 async def test_a_model_comes_back_filled_in_with_none_for_an_optional_failure():
     script = {"spam": 0.9, "team": "billing", "urgency": 1, "tone": {"failure": "refused"}}
-    filled = await Decider(ScriptedProvider(script)).fill("text", Triage)
+    filled = await Decider(ScriptedProvider(script), timeout=120).fill("text", Triage)
     assert filled.value == Triage(isSpam=True, team=Team.BILLING, urgency=Urgency.TODAY, tone=None)
     assert filled.response.yes_no("spam").p_yes == 0.9
 
 
 async def test_a_default_never_stands_in_for_a_failed_answer():
     script = {"spam": {"failure": "timeout"}, "team": "billing", "urgency": 1, "tone": "calm"}
-    filled = await Decider(ScriptedProvider(script)).fill("text", Triage)
+    filled = await Decider(ScriptedProvider(script), timeout=120).fill("text", Triage)
     assert filled.value is None
     assert list(filled.response.failures) == ["spam"]
 

@@ -59,7 +59,7 @@ class Demo:
             with suppress(psutil.Error):
                 if process.environ().get("DEMO_MARK") == self.mark:
                     found.append(process)
-        return psutil.wait_procs(found, timeout=5)[1]
+        return psutil.wait_procs(found, timeout=30)[1]
 
 
 @pytest.fixture

@@ -2,16 +2,13 @@
 
 import time
 
-import pytest
-
 from tests.support.pipeline import SUPERVISOR, SUPPORT, refund
 
 # No model stage runs, so text goes to a person.
-TIMING = {"approval_ttl": "8s", "review_ttl": "8s", "queue_timeout": "1s", "decision_timeout": "1s"}
+TIMING = {"approval_ttl": "18s", "review_ttl": "18s", "queue_timeout": "100ms"}
 
 
-@pytest.mark.parametrize("down", [("intake", "router", "gateway", "dispatcher"), ("intake",)])
-def test_what_people_sent_in_time_is_honoured_after_an_outage(pipeline, shop, down):
+def test_what_people_sent_in_time_is_honoured_after_an_outage(pipeline, shop):
     def answer(name, type, **fields):
         command = {"command_id": name, "type": type, "principal": SUPERVISOR, **fields}
         pipeline.publish("commands", command | {"approval_id": waiting[name].approval_id})
@@ -19,19 +16,20 @@ def test_what_people_sent_in_time_is_honoured_after_an_outage(pipeline, shop, do
     pipeline.configure(timing=TIMING)
     intake = pipeline.start("intake", wait=False)
     others = pipeline.start("router", "gateway", "dispatcher")
+    pipeline.until_ready(intake)
     pipeline.send({"request_id": "review", "principal": SUPPORT, "text": "Help"})
-    waiting = {"review": pipeline.pending("review")}
     names = ("timely", "late", "ignored")
     pipeline.send(*(refund(name, 25_000, str(100_000 + n)) for n, name in enumerate(names)))
-    waiting |= {name: pipeline.pending(name) for name in names}
+    waiting = {name: pipeline.pending(name) for name in ("review", *names)}
 
-    for worker in (intake, others) if "router" in down else (intake,):
-        pipeline.kill(worker)
+    # First the router runs without intake, and then it starts again with its timers overdue.
+    pipeline.kill(intake)
     answer("timely", "approve")
     answer("review", "review", reply="Here is help.")
     time.sleep(max(each.expires_at.timestamp() for each in waiting.values()) + 2 - time.time())
     answer("late", "approve")
-    pipeline.start(*down)
+    assert pipeline.stop(others) == 0
+    pipeline.start()
 
     assert {name: pipeline.final(name).status for name in waiting} == {
         "review": "completed",

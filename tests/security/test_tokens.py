@@ -204,7 +204,8 @@ def test_a_known_key_does_not_wait_for_the_fetch_of_an_unknown_one(issuer, monke
         try:
             pool.submit(admit, intake, issuer.token("bob", key_id="second"))
             assert fetching.wait(30)
-            assert pool.submit(admit, intake, issuer.token("ann")).result(3).requester.id == "ann"
+            known = pool.submit(admit, intake, issuer.token("ann"))
+            assert known.result(30).requester.id == "ann"
         finally:
             let_go.set()
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+import threading
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
@@ -136,13 +137,14 @@ async def test_a_held_call_is_sent_approved_and_followed_on_different_servers(si
 
 
 async def test_every_server_knows_of_a_request_that_has_no_result_yet(site, person):
-    site.desk.shop.fail("/orders/1843", delay=2)
+    site.desk.shop.fail("/orders/1843", until=(release := threading.Event()))
     envelope = operation("slow", "get_order", None, order_id="1843")
     sent = await person("ann").post("/v1/requests", json=envelope, params={"wait": 0})
     assert (sent.status_code, sent.json()["status"]) == (202, "accepted")
     elsewhere = person("ann", site.b)
     while (seen := await elsewhere.get("/v1/requests/slow")).status_code == 404:
         pass
+    release.set()
     assert (seen.status_code, seen.json()["status"]) == (202, "accepted")
     assert (await elsewhere.get("/v1/requests/slow", params=WAIT)).json()["status"] == "completed"
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -168,8 +169,11 @@ asyncio.run(main())
 
 
 async def test_a_slow_call_is_answered_before_openai_agents_gives_up(site, run):
-    site.desk.shop.fail("/orders/1844", delay=20)
-    assert await run("-c", WITH_OPENAI_AGENTS) == "in_progress"
+    site.desk.shop.fail("/orders/1844", until=(release := threading.Event()))
+    try:
+        assert await run("-c", WITH_OPENAI_AGENTS) == "in_progress"
+    finally:
+        release.set()
 
 
 SCHEMATHESIS = """

@@ -38,6 +38,9 @@ from tidegate.settings import load_settings
 
 PATIENCE = 90
 BYTECODE = Path(__file__).parents[2] / ".pytest_cache" / "bytecode"
+SHOP_TOOLS = ("get_order", "refund_order", "cancel_shipment", "add_note")
+# For a desk whose tests lose the carrier's reply: a person is asked only after the timeout.
+QUICK_CARRIER = {"cancel_shipment": {"timeout": "2s"}}
 SUPPORT = {"id": "agent-4", "roles": ["support"]}
 SUPERVISOR = {"id": "sup-1", "roles": ["supervisor"]}
 
@@ -91,6 +94,8 @@ class Pipeline:
             state_dir=str(self.state_dir),
             # 6 s is the shortest session that a broker allows by default.
             kafka={"partitions": 2, "session_timeout": "6s"},
+            # The shop is a thread of the test's process, which may stall for seconds.
+            tools={name: {"timeout": "30s"} for name in SHOP_TOOLS},
         )
         self.configure(**desk)
         self._producer = self._consumer = None

@@ -3,7 +3,7 @@
 import uuid
 from contextlib import contextmanager
 
-from tests.support.pipeline import Pipeline
+from tests.support.pipeline import QUICK_CARRIER, Pipeline
 from tests.support.shop import FaultyShop
 
 
@@ -11,10 +11,10 @@ from tests.support.shop import FaultyShop
 def running_desk(bootstrap_servers, directory, **desk):
     """A started `Pipeline`, with its `shop`. No model stage runs, so text goes to review."""
     prefix = f"test-{uuid.uuid4().hex[:12]}."
-    timing = {"queue_timeout": "200ms", "send_grace": "2s"}
+    desk |= {"timing": {"queue_timeout": "200ms", "send_grace": "2s"}, "tools": QUICK_CARRIER}
     with (
         FaultyShop(directory / "shop") as shop,
-        Pipeline(bootstrap_servers, prefix, directory, shop.url, timing=timing, **desk) as pipeline,
+        Pipeline(bootstrap_servers, prefix, directory, shop.url, **desk) as pipeline,
     ):
         pipeline.shop = shop
         pipeline.start()

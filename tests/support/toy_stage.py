@@ -130,6 +130,8 @@ class Bench(Pipeline):
     def __init__(self, *arguments, **desk):
         super().__init__(*arguments, **desk)
         self.loops = []
+        # These workers stall with the test's process, and must keep their tasks through that.
+        self.configure(kafka={"session_timeout": "30s"})
 
     def __exit__(self, *details):
         for running in self.loops:

@@ -45,7 +45,7 @@ def text(request_id, words):
 
 def probe(port, path):
     try:
-        with urlopen(f"http://127.0.0.1:{port}{path}", timeout=10) as reply:
+        with urlopen(f"http://127.0.0.1:{port}{path}", timeout=60) as reply:
             return reply.status, json.load(reply)
     except HTTPError as reply:
         with reply:
