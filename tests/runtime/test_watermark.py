@@ -71,7 +71,7 @@ def test_a_backlog_is_read_before_the_timers_that_fell_due_in_an_outage(bench):
 
 
 def test_while_intake_is_down_timers_wait_and_all_else_goes_on(bench, monkeypatch, caplog):
-    monkeypatch.setattr("tidegate.runtime.watermark._COMPLAIN_SECONDS", 0.5)
+    monkeypatch.setattr("tidegate.runtime.watermark.COMPLAIN_SECONDS", 0.5)
     worker = bench.run(Listening())
     bench.send(request("delete answered"))
     bench.order("remind answered 0", "remind unanswered 0", "retry again 0.2")

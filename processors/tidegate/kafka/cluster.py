@@ -127,12 +127,13 @@ class Cluster:
         }
 
     def offsets(
-        self, partitions: Iterable[tuple[str, int]], *, end: bool
+        self, partitions: Iterable[tuple[str, int]], *, end: bool, committed: bool = False
     ) -> dict[tuple[str, int], int]:
-        """The first offsets, or the ends as a `read_uncommitted` reader sees them."""
+        """The first offsets, or the ends of all that is written, or of all that is `committed`."""
+        level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         places, began = list(partitions), time.monotonic()
         try:
-            return self._offsets(places, end=end)
+            return self._offsets(places, level, end=end)
         except ClusterError:
             # The admin client remembers each partition's leader, and does not look again when a
             # broker says that it has changed. Every later request would fail in the same way.
@@ -141,15 +142,15 @@ class Cluster:
                     self.admin.list_topics(self._full(name), _REFRESH_SECONDS)
             if time.monotonic() - began >= TIMEOUT_SECONDS:
                 raise
-        return self._offsets(places, end=end)
+        return self._offsets(places, level, end=end)
 
     def _offsets(
-        self, partitions: list[tuple[str, int]], *, end: bool
+        self, partitions: list[tuple[str, int]], level: IsolationLevel, *, end: bool
     ) -> dict[tuple[str, int], int]:
         spec = OffsetSpec.latest() if end else OffsetSpec.earliest()  # type: ignore[no-untyped-call]
         answers = self.admin.list_offsets(
             {TopicPartition(self._full(name), number): spec for name, number in partitions},
-            isolation_level=IsolationLevel.READ_UNCOMMITTED,
+            isolation_level=level,
             request_timeout=TIMEOUT_SECONDS,
         )
         offsets = {}

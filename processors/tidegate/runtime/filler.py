@@ -70,12 +70,17 @@ class Filler:
         batch, bare = self._batch, self._worker.topics.bare
         beside_jobs = self._jobs.running or batch.jobs
         until = time.monotonic() + (_INPUT_SECONDS_BESIDE_JOBS if beside_jobs else _INPUT_SECONDS)
+        order = self._worker.commands_first
+        order = order if order and not order.is_current else None
         while unread and not batch.is_full and time.monotonic() < until:
             message = unread.popleft()
             if error := message.error():
                 self._take_notice(message, error)
                 continue
             topic, task = bare(message.topic() or ""), self._tasks[message.partition() or 0]
+            if order and topic == "requests" and order.holds(message):
+                unread.appendleft(message)
+                return
             offset = message.offset() or 0
             try:
                 batch.take(task, records.read(topic, message))

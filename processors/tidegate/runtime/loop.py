@@ -309,6 +309,8 @@ class CommitLoop:
             self._enter("running")
 
     def _has_urgent_backlog(self) -> bool:
+        if (order := self.worker.commands_first) and order.is_holding():
+            return True
         return any(task.has_urgent_backlog for task in self.tasks.values())
 
     def _back_off(self, cause: str) -> None:

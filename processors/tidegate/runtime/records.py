@@ -101,13 +101,16 @@ def to_dead_letter(step: Step, unreadable: Unreadable) -> Step:
     return step
 
 
-def _received(topic: str, message: Message, headers: dict[str, Any]) -> Received:
+def appended_at(message: Message) -> datetime:
     kind, millis = message.timestamp()
     # Any other timestamp is the producer's own word, and tokens are judged by this one.
     appended = kind == TIMESTAMP_LOG_APPEND_TIME
-    at = EPOCH + timedelta(milliseconds=millis) if appended else datetime.now(UTC)
+    return EPOCH + timedelta(milliseconds=millis) if appended else datetime.now(UTC)
+
+
+def _received(topic: str, message: Message, headers: dict[str, Any]) -> Received:
     partition, offset = message.partition() or 0, message.offset() or 0
-    source = Source(topic=topic, partition=partition, offset=offset, at=at)
+    source = Source(topic=topic, partition=partition, offset=offset, at=appended_at(message))
     return Received(source, message.key(), message.value(), headers)
 
 

@@ -31,7 +31,7 @@ log = logging.getLogger("tidegate.kafka")
 _REPLICATION = timedelta(milliseconds=250)
 _REST_SECONDS = 0.2
 _ASK_SECONDS = 2
-_COMPLAIN_SECONDS = 30
+COMPLAIN_SECONDS = 30
 
 Offsets = dict[tuple[str, int], int]
 
@@ -75,9 +75,9 @@ class Watermarks:
                 if task.survey is None:
                     self._wanted.set()
         self._held_since = held_since
-        stuck = [n for n, since in held_since.items() if now - since > _COMPLAIN_SECONDS]
+        stuck = [n for n, since in held_since.items() if now - since > COMPLAIN_SECONDS]
         if stuck and now > self._complain_at:
-            self._complain_at = now + 2 * _COMPLAIN_SECONDS
+            self._complain_at = now + 2 * COMPLAIN_SECONDS
             log.warning(
                 "Timers of the %s's tasks %s are overdue, and wait until all earlier input has "
                 "been read. %s",
@@ -94,10 +94,13 @@ class Watermarks:
         try:
             with ExitStack() as exits:
                 groups: dict[str, Consumer] = {}
-                while self._wanted.wait() and not self._closed.is_set():
+                while True:
+                    self._until_wanted()
+                    if self._closed.is_set():
+                        return
                     groups = groups or {
                         stage: exits.enter_context(self._onlooker(stage))
-                        for stage in UPSTREAM.get(self._stage, ())
+                        for stage in self._awaited_stages()
                     }
                     try:
                         self._latest = self._survey(groups) or self._latest
@@ -124,7 +127,16 @@ class Watermarks:
                 tries += 1
                 if self._closed.wait(backoff_seconds(tries, 0.05, 1)):
                     return None
-        return Survey(began - _REPLICATION, self._ends(self._stage))
+        return Survey(began - _REPLICATION, self._own_ends())
+
+    def _awaited_stages(self) -> tuple[str, ...]:
+        return UPSTREAM.get(self._stage, ())
+
+    def _until_wanted(self) -> None:
+        self._wanted.wait()
+
+    def _own_ends(self) -> Offsets:
+        return self._ends(self._stage)
 
     def _ends(self, stage: str) -> Offsets:
         inputs = self._cluster.topics.inputs(stage)

@@ -10,6 +10,7 @@ from tidegate.kafka.trust import unstated_identity
 from tidegate.runtime.clock import Clock
 from tidegate.runtime.folder import StateFolder
 from tidegate.runtime.membership import Assignment, Membership
+from tidegate.runtime.precedence import CommandsFirst
 from tidegate.runtime.restore import restore
 from tidegate.runtime.store import Store, TaskState
 from tidegate.runtime.tasks import HeldTask, Input, resume, resume_stateless
@@ -34,6 +35,11 @@ class Worker:
             self.cluster, stage, self.layout.partitions, self.clock.kafka_time
         )
         exits.callback(self.watermarks.close)
+        self.commands_first: CommandsFirst | None = None
+        if stage == "intake":
+            partitions = self.layout.partitions
+            self.commands_first = CommandsFirst(self.cluster, partitions, self.clock.kafka_time)
+            exits.callback(self.commands_first.close)
         self.changelog = topics.changelog(stage)
         self.folder = StateFolder(settings.state_dir / topics.group(stage))
         exits.callback(self.folder.release)
