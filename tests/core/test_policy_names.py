@@ -67,6 +67,8 @@ HAS_ARGS = "context has args && context.args"
         ('action in Action::"writes", resource', "true", 'no Action::"writes"'),
         (PAYING, 'action == Action::"ship"', "never matches"),
         (APPROVING, 'resource == Tool::"pay" && context.own == true', "never matches"),
+        ('action == Action::"command:pause", resource', "context.own", "never matches"),
+        ('action == Action::"command:resume", resource', "context.own == true", "never matches"),
         (APPROVING, 'context.kind == "review"', "can never be for command:approve"),
         (CANCELLING, 'context.tool == "pay"', "can never be for command:cancel"),
         (CANCELLING, 'context.kind == "tool_call"', "can never be for command:cancel"),
@@ -112,6 +114,8 @@ def test_a_rule_needs_its_names_only_in_the_tools_that_it_reaches(scope, conditi
     "condition",
     [
         "false",
+        "1 == 2 || true == false",
+        "context has own && context.own",
         "context has totals.daily && context.totals.daily > 5",
         'context has kind && context.kind == "review"',
         'context has tool && context.tool == "pay"',

@@ -136,6 +136,8 @@ def add_tool(folder):
         (lambda f: (edit(f, 3), write(f, "mine.cedar", "//")), "3 already stands for other rules"),
         (lambda f: edit(f, 2), "To roll back"),
         (in_refund(limits={"refunded_24h": {"sum": None}}), "Give the changed limit a new name"),
+        (in_refund(limits={"refunded_24h": {"window": "30d"}}), "has a longer window"),
+        (in_refund(limits={"refunded": {"continues": "a.b"}}), "refund_order.refunded is gone"),
         (
             in_refund(promise="can_be_asked"),
             "restart, because tools.refund_order.promise has changed",

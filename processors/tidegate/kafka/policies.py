@@ -50,8 +50,14 @@ class History(NamedTuple):
         if claim and claim.rules_digest != policy.bundle.rules_digest():
             return other_rules(policy.version)
         kept = {n: shape for each in self.used for n, shape in limits.shapes(each.tools).items()}
-        lost = None if claim else self._lost_files(policy.bundle)
+        lost = (
+            None if claim else self._lost_files(policy.bundle) or self._lost_totals(policy.bundle)
+        )
         return changed_limit(kept, limits.shapes(policy.bundle.tools)) or lost
+
+    def _lost_totals(self, new: Bundle) -> str | None:
+        is_next = self.used and self.newest <= new.version
+        return limits.lost_totals(self.used[-1], new) if is_next else None
 
     def _lost_files(self, new: Bundle) -> str | None:
         """Or a restart would bring in the half copy that running workers refuse.

@@ -174,7 +174,8 @@ def _limit(limit: Limit, tool: Tool) -> str:
     window = "for ever" if isinstance(limit.window, str) else f"in {_span(limit.window)}"
     what = "a count" if limit.sum is None else f"the sum of {limit.sum}"
     source = " (a fact)" * (limit.sum in tool.facts)
-    return f"{what}{source} per {limit.per or tool.partition_by} {window}"
+    earlier = f", continuing {limit.continues}" if limit.continues else ""
+    return f"{what}{source} per {limit.per or tool.partition_by} {window}{earlier}"
 
 
 def _span(time: timedelta) -> str:

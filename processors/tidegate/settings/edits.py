@@ -55,7 +55,7 @@ def successor(old: Edition, settings: Settings, policy: Policy) -> Edition | Non
             raise InputError(other_rules(policy.version))
         return None
     shapes = (limits.shapes(each.bundle.tools) for each in (old.policy, policy))
-    if problem := changed_limit(*shapes):
+    if problem := changed_limit(*shapes) or limits.lost_totals(old.policy.bundle, policy.bundle):
         raise InputError(problem)
     if changes := list(_fixed_changes(old.settings.tools, settings.tools)):
         raise InputError(

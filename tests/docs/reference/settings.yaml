@@ -47,6 +47,7 @@ tools.Limit:
   window: How far back the total goes.
   sum: The integer argument or fact to add up. Without it, the limit counts calls.
   per: "The key that this total is kept by. It can differ from `partition_by` only with `partition_by: tenant`."
+  continues: After you rename the limit or its tool, the `TOOL.LIMIT` that it first had. The totals then carry over.
 facts.Read:
   _: See [Facts](../guides/03-facts.md).
   tool: A tool whose promise is `read_only`.
@@ -137,6 +138,7 @@ top.PolicySettings:
   version: Raise it with each change. Running workers [take up a higher one](../guides/08-rollout.md), and refuse other rules under the same one.
   attributes: The principal's attributes that rules may read, each with its type.
   model_roles: An operation from a principal with one of these roles counts as proposed by a model. Such a principal cannot approve, review, resolve or erase.
+  forget_totals: Each `TOOL.LIMIT` that you drop or give a longer window, with the policy version that does so.
 top.Routing:
   _: See [the model stages](../guides/14-models.md).
   instructions: The question for the decision model.

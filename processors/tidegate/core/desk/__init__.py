@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from tidegate.core.desk.base import Duration, Identifier, Section, ValueType
 from tidegate.core.desk.facts import refuse
 from tidegate.core.desk.lookups import Lookup, Lookups, check_lookups
-from tidegate.core.desk.tools import Tool
+from tidegate.core.desk.tools import LimitName, Tool
 
 ModelRoute = Literal["lookup", "draft", "review"]
 
@@ -24,6 +24,7 @@ class PolicySettings(Section):
     version: int = Field(1, ge=1)
     attributes: dict[Identifier, ValueType] = {}
     model_roles: list[str] = []
+    forget_totals: dict[LimitName, int] = {}
 
 
 class CalibratedFor(Section):
@@ -105,6 +106,17 @@ class Desk(Section):
                     refuse((*place, "arguments", min(stray)), message)
                 if missing := set(source.arguments["required"]) - set(read.arguments):
                     refuse(place, f"{read.tool} needs the argument {min(missing)}")
+        return self
+
+    @model_validator(mode="after")
+    def _limits_keep_their_own_totals(self) -> Self:
+        owners: dict[str, str] = {}
+        for tool_name, tool in self.tools.items():
+            for name, stored, _ in tool.stored_limits(tool_name):
+                if stored in owners:
+                    message = f"{owners[stored]} already keeps the totals of {stored}"
+                    refuse(("tools", tool_name, "limits", name), message)
+                owners[stored] = f"{tool_name}.{name}"
         return self
 
     @property

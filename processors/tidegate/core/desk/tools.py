@@ -1,10 +1,12 @@
 """A tool: its arguments, its running limits, and what its target promises."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 import jsonschema_rs
 from pydantic import (
+    AfterValidator,
     Field,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -14,12 +16,22 @@ from pydantic import (
 
 from tidegate.core.desk import schemas
 from tidegate.core.desk.adapters import AdapterSettings, Custom, Mcp, Rest
-from tidegate.core.desk.base import Duration, Identifier, Section
+from tidegate.core.desk.base import IDENTIFIER, Duration, Identifier, Section
 from tidegate.core.desk.facts import MOST_FACTS, MOST_READS, Fact, Read, check_expressions, refuse
 from tidegate.core.desk.retry import Retry
 
 Promise = Literal["read_only", "honours_keys", "can_be_asked", "none"]
 BUILT_IN_KEYS = ("principal", "tenant")
+
+
+def _limit_name(name: str) -> str:
+    parts = name.split(".")
+    if len(parts) != 2 or not all(re.fullmatch(IDENTIFIER, part) for part in parts):
+        raise ValueError("write TOOL.LIMIT, such as refund_order.refunded")
+    return name
+
+
+LimitName = Annotated[str, AfterValidator(_limit_name)]
 
 
 def _window(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
@@ -30,11 +42,15 @@ def _window(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
 
 
 class Limit(Section):
-    """Counts calls, or sums an argument or a fact. `per` defaults to `partition_by`."""
+    """Counts calls, or sums an argument or a fact. `per` defaults to `partition_by`.
+
+    Totals are stored under the tool's name and the limit's, or under the name that it `continues`.
+    """
 
     window: Annotated[Duration | Literal["forever"], WrapValidator(_window)]
     sum: str | None = None
     per: str | None = None
+    continues: LimitName | None = None
 
 
 class Signature(Section):
@@ -80,6 +96,10 @@ class Signature(Section):
         named = {limit.per or self.partition_by for limit in self.limits.values()}
         summed = {limit.sum for limit in self.limits.values() if limit.sum}
         return named - set(BUILT_IN_KEYS) | summed - self.summed_facts
+
+    def stored_limits(self, tool_name: str) -> list[tuple[str, str, Limit]]:
+        """Each limit's name, the name that its totals are stored under, and the limit."""
+        return [(name, x.continues or f"{tool_name}.{name}", x) for name, x in self.limits.items()]
 
     @property
     def summed_facts(self) -> set[str]:

@@ -31,6 +31,7 @@ class Bundle(Section):
     tools: dict[str, Signature]
     attributes: dict[str, ValueType]
     model_roles: list[str]
+    forget_totals: dict[str, int] = {}
 
     @classmethod
     def of(cls, desk: Desk, files: dict[str, str]) -> Self:
@@ -45,6 +46,7 @@ class Bundle(Section):
             tools=tools,
             attributes=dict(sorted(desk.policy.attributes.items())),
             model_roles=sorted(desk.policy.model_roles),
+            forget_totals=dict(sorted(desk.policy.forget_totals.items())),
         )
 
     def rules_digest(self) -> str:

@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from tidegate.core.desk.tools import Signature
+from tidegate.core.policy.bundle import Bundle
 from tidegate.events.base import Identity
 from tidegate.events.keys import digest
 
@@ -36,11 +37,11 @@ def counters(
     return [
         Counter(
             limit_name,
-            f"{name}.{limit_name}:{_key(limit.per or tool.partition_by, who, arguments)}",
+            f"{stored}:{_key(limit.per or tool.partition_by, who, arguments)}",
             (facts if limit.sum in tool.facts else arguments)[limit.sum] if limit.sum else 1,
             None if limit.window == "forever" else limit.window,
         )
-        for limit_name, limit in tool.limits.items()
+        for limit_name, stored, limit in tool.stored_limits(name)
         if limit.sum not in tool.facts or limit.sum in facts
     ]
 
@@ -48,11 +49,43 @@ def counters(
 def shapes(tools: dict[str, Signature]) -> dict[str, str]:
     """What each limit's stored totals mean. A change would make them wrong."""
     return {
-        f"{name}.{limit_name}": (
+        stored: (
             f"{'sum of ' + limit.sum if limit.sum else 'count'} "
             f"per {limit.per or tool.partition_by}, partitioned by {tool.partition_by}"
             f"{', for ever' if limit.window == 'forever' else ''}"
         )
         for name, tool in tools.items()
-        for limit_name, limit in tool.limits.items()
+        for _, stored, limit in tool.stored_limits(name)
+    }
+
+
+def lost_totals(old: Bundle, new: Bundle) -> str | None:
+    """Why `new` would miss calls that `old` has counted, unless it says that it means to.
+
+    Dropping a limit counts too, or a rename could be made in two versions.
+    """
+    windows = _windows(new)
+    for name, was in _windows(old).items():
+        said_in = new.forget_totals.get(name, 0)
+        if said_in == new.version or old.version < said_in < new.version:
+            continue
+        remedy = f"write `forget_totals: {{{name}: {new.version}}}` under `policy`"
+        if name not in windows:
+            return (
+                f"the limit {name} is gone, and its totals would be forgotten. If you renamed it "
+                f"or its tool, give it `continues: {name}`. To do without its totals, {remedy}."
+            )
+        if windows[name] > was:
+            return (
+                f"the limit {name} has a longer window, and earlier calls would still leave its "
+                f"totals at the end of the old one. To accept that, {remedy}."
+            )
+    return None
+
+
+def _windows(bundle: Bundle) -> dict[str, timedelta]:
+    return {
+        stored: timedelta.max if isinstance(limit.window, str) else limit.window
+        for name, tool in bundle.tools.items()
+        for _, stored, limit in tool.stored_limits(name)
     }

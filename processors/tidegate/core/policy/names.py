@@ -19,6 +19,7 @@ from tidegate.core.policy.shapes import record
 Node = dict[str, Any]
 _ARGUMENTS = ("context", "args")
 _FACTS = ("context", "facts")
+_ABOUT_NO_REQUEST = ("command:pause", "command:resume")
 
 
 class Survey(NamedTuple):
@@ -155,6 +156,9 @@ class _Walk:
             body = {str(index): each for index, each in enumerate(body)}
         operands = {key: self._operand(v) for key, v in body.items() if isinstance(v, dict)}
         self._compare(operator, body, operands.get("left", []), operands.get("right", []))
+        truths = [_truth(each) for each in operands.values()]
+        if operator in ("==", "!=") and None not in truths:
+            return [(truths[0] == truths[1]) == (operator == "==")]
         return [_about_entities(operator, body, operands)]
 
     def _operand(self, node: Node) -> Meanings:
@@ -206,6 +210,8 @@ class _Walk:
             self.facts.add(name)
         if self._tool and (*owner.path, name) == ("context", "read_only"):
             return [self._tool.read_only]
+        if self._action in _ABOUT_NO_REQUEST and (*owner.path, name) == ("context", "own"):
+            return [False]
         return [Place((*owner.path, name), shape)]
 
     def _compare(self, operator: str, body: Node, left: Meanings, right: Meanings) -> None:
