@@ -188,7 +188,7 @@ def test_a_year_ahead_changes_nothing(pipeline, shop, host):
 
 def test_a_task_that_was_left_ahead_goes_on_in_real_time(pipeline, shop, host):
     # A tolerance this wide lets the worker do what one with no check did.
-    tools = {"cancel_shipment": {"timeout": "1s"}}
+    tools = {"cancel_shipment": {"timeout": "1s"}, "refund_order": {"timeout": "5s"}}
     pipeline.configure(kafka={"clock_tolerance": "5m"}, timing={"send_grace": "2s"}, tools=tools)
     host.set(280)
     ahead = pipeline.start(env=host.env)

@@ -258,6 +258,7 @@ def test_state_restores_from_a_compacted_changelog_that_held_aborted_transaction
 
 
 def test_a_changed_partition_count_is_refused_before_any_key_goes_astray(bench):
+    bench.configure(kafka={"session_timeout": "6s"})  # A worker looks at the count this often.
     intake = bench.run(Intake(bench.settings, Codec()))
     cluster = Cluster(bench.settings)
 
