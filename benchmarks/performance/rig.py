@@ -13,7 +13,7 @@ from pathlib import Path
 import orjson
 
 from benchmarks.performance.figures import WrongResultError
-from benchmarks.performance.work import AMOUNT, Request, Work
+from benchmarks.performance.work import Request, Work
 from tidegate._support.processes import LOOPBACK, Child, free_port
 from tidegate.local.broker import Broker
 
@@ -48,7 +48,7 @@ class Rig:
     ) -> Counter[str]:
         """The shop made each of these refunds once, and no other. Gives its counts."""
         made, counts = self.ledger()
-        wanted = Counter((request.order_id, AMOUNT) for request in requests)
+        wanted = Counter((request.order_id, request.amount) for request in requests)
         if made != wanted:
             lost, extra = (wanted - made).total(), (made - wanted).total()
             raise WrongResultError(f"The ledger lacks {lost} refunds, and has {extra} too many.")

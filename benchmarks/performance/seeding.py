@@ -11,7 +11,7 @@ from datetime import timedelta
 from confluent_kafka import Producer, murmur2
 
 from benchmarks.performance.figures import WrongResultError
-from benchmarks.performance.work import AMOUNT, principal_of, refund
+from benchmarks.performance.work import principal_of, refund
 from tidegate.core.memory import Driver
 from tidegate.core.policy import Policy
 from tidegate.events import keys
@@ -21,6 +21,7 @@ from tidegate.kafka.catalogue import Topics
 from tidegate.runtime.changelog import pack
 from tidegate.settings import Settings, load_policy
 
+SEEDED_AMOUNT = 2500
 _MODEL = 99_999_777
 _KINDS = ("request", "call", "total", "effect")
 _SPACING = timedelta(milliseconds=1)
@@ -29,7 +30,7 @@ _SPACING = timedelta(milliseconds=1)
 def seed(settings: Settings, numbers: Iterable[int]) -> None:
     topics, policy = Topics(settings), load_policy(settings)
     driver = Driver(settings, policy, partitions=1)
-    driver.publish("requests", refund(_MODEL).envelope)
+    driver.publish("requests", refund(_MODEL, SEEDED_AMOUNT).envelope)
     driver.run()
     (job,) = driver.jobs
     effect = job.effect
@@ -72,7 +73,7 @@ def seed(settings: Settings, numbers: Iterable[int]) -> None:
 def _parts(policy: Policy, number: int) -> dict[bytes, bytes]:
     """All that tells one refund's state from another's."""
     who, request_id, tool = principal_of(number), f"r-{number}", "refund_order"
-    arguments = {"order_id": str(number), "amount_cents": AMOUNT}
+    arguments = {"order_id": str(number), "amount_cents": SEEDED_AMOUNT}
     trace = keys.digest("trace", number).encode()
     return {
         b"number": b"%d" % number,

@@ -13,8 +13,8 @@ from confluent_kafka import Consumer, TopicPartition
 from benchmarks.performance.deployment import Deployment, peak_megabytes, stage_processes
 from benchmarks.performance.figures import Figure, WrongResultError, ratios
 from benchmarks.performance.rig import Rig
-from benchmarks.performance.seeding import seed
-from benchmarks.performance.work import AMOUNT, HELD_AMOUNT, refund
+from benchmarks.performance.seeding import SEEDED_AMOUNT, seed
+from benchmarks.performance.work import HELD_AMOUNT, refund
 from tidegate._support.processes import Child
 
 _MEGABYTES = 400
@@ -87,7 +87,7 @@ def backlog(rig: Rig) -> Iterator[Figure]:
         answered = [refund(int(request_id[2:])) for request_id in traffic.arrivals]
         tidegate.check_results(answered)
     made, _ = rig.ledger()
-    if any(made[each.order_id, AMOUNT] != 1 for each in answered) or made.total() != len(made):
+    if any(made[each.order_id, each.amount] != 1 for each in answered) or made.total() != len(made):
         raise WrongResultError("The ledger lacks a refund that was reported, or has one twice.")
 
 
@@ -98,7 +98,7 @@ def _peaks(worker: Child) -> Iterator[Figure]:
 
 
 def _check_remembered(tidegate: Deployment, numbers: list[int]) -> None:
-    again = list(map(refund, numbers))
+    again = [refund(number, SEEDED_AMOUNT) for number in numbers]
     tidegate.traffic.burst(again)
     tidegate.check_results(again, "duplicate")
     tidegate.rig.check_refunds([])

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import orjson
 
 PRINCIPALS = 1000
-AMOUNT = 2500
 HELD_AMOUNT = 25_000
 # The model reads all order ids as one, and embeds a batch's equal texts once. So the words differ.
 _LOOKUPS = [
@@ -26,6 +25,7 @@ _LOOKUPS = [
 class Request(NamedTuple):
     id: str
     order_id: str
+    amount: int
     envelope: bytes
 
 
@@ -33,19 +33,21 @@ def principal_of(number: int) -> str:
     return f"agent-{number % PRINCIPALS}"
 
 
-def refund(number: int, amount: int = AMOUNT) -> Request:
+def refund(number: int, amount: int | None = None) -> Request:
+    """Amounts differ, as real ones do, or a cache of the policy's answers would flatter."""
+    amount = amount or 100 + number % 9_901
     arguments = {"order_id": str(number), "amount_cents": amount}
-    return _request(number, operation={"tool": "refund_order", "arguments": arguments})
+    return _request(number, amount, operation={"tool": "refund_order", "arguments": arguments})
 
 
 def lookup_text(number: int) -> str:
     return _LOOKUPS[number % len(_LOOKUPS)].format(number)
 
 
-def _request(number: int, **content: Any) -> Request:
+def _request(number: int, amount: int = 0, **content: Any) -> Request:
     principal = {"id": principal_of(number), "roles": ["support"]}
     envelope = {"request_id": f"r-{number}", "principal": principal} | content
-    return Request(f"r-{number}", str(number), orjson.dumps(envelope))
+    return Request(f"r-{number}", str(number), amount, orjson.dumps(envelope))
 
 
 class Work:
@@ -55,7 +57,7 @@ class Work:
     def numbers(self, count: int) -> Iterator[int]:
         return itertools.islice(self._numbers, count)
 
-    def refunds(self, count: int, amount: int = AMOUNT) -> list[Request]:
+    def refunds(self, count: int, amount: int | None = None) -> list[Request]:
         return [refund(number, amount) for number in self.numbers(count)]
 
     def texts(self, count: int) -> list[Request]:

@@ -165,6 +165,7 @@ class _Unremembered:
 class WaitingFiller(Filler):
     def take_input(self, unread, records):
         # A busy worker always has input, so for such a trap the input comes a turn later.
+        self._batch.encode_rest()
         if not (self._batch.records and line.awaits("timers or reports")):
             super().take_input(unread, records)
 

@@ -278,7 +278,7 @@ def test_an_outage_pauses_with_no_dead_letter_and_no_rebalance(bench, where):
     toy = Toy()
 
     class Registered(Codec):
-        is_down = False
+        is_down, needs_registry = False, True
 
         def encode(self, event, topic):
             if self.is_down and "lookup" in event.dedup_key:

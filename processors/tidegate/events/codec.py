@@ -141,6 +141,11 @@ class Codec:
         self._registry = registry
         self.version = version
 
+    @property
+    def needs_registry(self) -> bool:
+        """Whether `encode` can raise `UnavailableError`."""
+        return self._encoding == "confluent"
+
     def encode(self, event: Event, topic: str) -> tuple[bytes, dict[str, bytes]]:
         """The record's value, and the headers that it needs to be read."""
         kind = type(event)

@@ -3,14 +3,16 @@
 import time
 from collections import deque
 from datetime import timedelta
+from itertools import islice, takewhile
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from tidegate.core.migration.gateway import ages_a_total
-from tidegate.core.stage import Timer
-from tidegate.runtime.batch import MOST_TIMERS, Batch
+from tidegate.core.stage import Received, Timer
+from tidegate.events.base import Event
+from tidegate.runtime.batch import MOST_TIMERS, RUN, Batch
 from tidegate.runtime.jobs import Jobs
-from tidegate.runtime.records import Records, deleted_unread
+from tidegate.runtime.records import Records, Unreadable, deleted_unread
 from tidegate.runtime.set_back import is_ahead, set_back
 from tidegate.runtime.tasks import HeldTask
 from tidegate.runtime.worker import Worker
@@ -67,27 +69,33 @@ class Filler:
                     batch.take(task, Timer(key))
 
     def take_input(self, unread: deque[Message], records: Records) -> None:
-        batch, bare = self._batch, self._worker.topics.bare
+        batch = self._batch
         beside_jobs = self._jobs.running or batch.jobs
         until = time.monotonic() + (_INPUT_SECONDS_BESIDE_JOBS if beside_jobs else _INPUT_SECONDS)
         order = self._worker.commands_first
         order = order if order and not order.is_current else None
         while unread and not batch.is_full and time.monotonic() < until:
-            message = unread.popleft()
-            if error := message.error():
-                self._take_notice(message, error)
+            if error := unread[0].error():
+                self._take_notice(unread.popleft(), error)
                 continue
-            topic, task = bare(message.topic() or ""), self._tasks[message.partition() or 0]
-            if order and topic == "requests" and order.holds(message):
-                unread.appendleft(message)
-                return
-            offset = message.offset() or 0
-            try:
-                batch.take(task, records.read(topic, message))
-            except Exception as fault:
-                fault.add_note(f"At offset {offset} of partition {task.number} of {topic}.")
-                raise
-            task.positions[topic] = offset + 1
+            run = takewhile(lambda message: not message.error(), islice(unread, RUN))
+            for message, topic, event in [self._read(message, records) for message in run]:
+                if batch.is_full or (order and topic == "requests" and order.holds(message)):
+                    return
+                task, offset = self._tasks[message.partition() or 0], message.offset() or 0
+                try:
+                    batch.take(task, event)
+                except Exception as fault:
+                    fault.add_note(f"At offset {offset} of partition {task.number} of {topic}.")
+                    raise
+                task.positions[topic] = offset + 1
+                unread.popleft()
+
+    def _read(
+        self, message: Message, records: Records
+    ) -> tuple[Message, str, Event | Received | Unreadable]:
+        topic = self._worker.topics.bare(message.topic() or "")
+        return message, topic, records.read(topic, message)
 
     def _take_notice(self, message: Message, error: KafkaError) -> None:
         if error.code() == KafkaError._PARTITION_EOF:

@@ -210,7 +210,7 @@ class CommitLoop:
     def gather(self) -> Batch:
         """Reports and timers come first, so that no backlog of input can starve them."""
         stage = (self._draining_stage or self.stage) if self._stop_by else self.stage
-        batch = Batch(stage, self._records.encode, self.worker.clock.now)
+        batch = Batch(stage, self._records, self.worker.clock.now)
         filler = self.filler_type(batch, self.worker, self.tasks, self.jobs)
         try:
             while self._unadopted:
@@ -225,6 +225,7 @@ class CommitLoop:
         except UnavailableError as error:
             self._back_off(str(error))
             self._enter("waiting")
+        batch.encode_rest()
         # Retention can remove a transaction's marker, so a position left on one falls out of range.
         if self._stop_by or time.monotonic() > self._catch_up_at:
             is_upstream = any(self.stage.name in stages for stages in UPSTREAM.values())

@@ -36,6 +36,7 @@ class Encoded(NamedTuple):
 
 class Records:
     def __init__(self, stage: str, topics: Topics, codec: Codec, partitions: int) -> None:
+        self.needs_registry = codec.needs_registry
         self._stage = stage
         self._topics = topics
         self._codec = codec

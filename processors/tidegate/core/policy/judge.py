@@ -9,9 +9,10 @@ from tidegate.core.desk import Desk
 from tidegate.core.policy import limits, votes
 from tidegate.core.policy.arguments import Arguments
 from tidegate.core.policy.bundle import Bundle
+from tidegate.core.policy.cedar import Question
 from tidegate.core.policy.inputs import Inputs
 from tidegate.core.policy.people import People
-from tidegate.core.policy.rules import Question, Rules
+from tidegate.core.policy.rules import Rules
 from tidegate.events.approvals import Rule
 from tidegate.events.audit import PolicyRecord, VerdictInput
 from tidegate.events.base import Identity, Reason, Ruling

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable
 
 from tidegate.core.policy import votes
 from tidegate.core.policy.bundle import Bundle
-from tidegate.core.policy.rules import Question, Rules
+from tidegate.core.policy.cedar import Question
+from tidegate.core.policy.rules import Rules
 from tidegate.core.policy.schema import has_type
 from tidegate.events.approvals import Rule
 from tidegate.events.audit import VerdictInput

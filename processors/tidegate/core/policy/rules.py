@@ -12,32 +12,20 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import cedarpy
-import orjson
 
 from tidegate.core.policy.arguments import Arguments
 from tidegate.core.policy.assuming import assuming
 from tidegate.core.policy.bundle import Bundle
+from tidegate.core.policy.cedar import Question, RuleSet
 from tidegate.core.policy.names import Node, may_cover, nodes, survey
 from tidegate.core.policy.schema import Vocabulary
 from tidegate.errors import InputError
 from tidegate.events.approvals import Rule
-from tidegate.events.base import Identity
 
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|//[^\n]*|\S')
 _ANNOTATIONS = {"id", "message", "ask", "self_approval", "approvals", "observe"}
 _MOST_APPROVALS = 8
 _MOST_ACTIONS = 1024
-_MOST_PRINCIPALS = 4096
-_KEPT_CHARACTERS = 512
-
-
-class Question(NamedTuple):
-    """What Cedar is asked."""
-
-    who: Identity
-    action: str
-    resource: dict[str, str]
-    context: dict[str, Any]
 
 
 class Matches(NamedTuple):
@@ -134,13 +122,13 @@ class Rules:
         return {fact for name in rules for fact in self._facts.get(name, {}).get(tool, ())}
 
     def match(self, question: Question) -> Matches:
-        return self._sorted(*_evaluate(question, self._deciding(question.action)))
+        return self._sorted(*self._deciding(question.action).evaluate(question))
 
     def must_match(self, question: Question, unknown: frozenset[str]) -> Matches:
         """The rules that match whatever the totals and the `unknown` facts are."""
-        return self._sorted(*_evaluate(question, self._certain(question.action, unknown)))
+        return self._sorted(*self._certain(question.action, unknown).evaluate(question))
 
-    def _sorted(self, matched: list[str], broken: bool) -> Matches:
+    def _sorted(self, matched: Iterable[str], broken: bool) -> Matches:
         # Cedar skips a rule that errors, and that rule may be the one that forbids.
         matches = Matches([], [], [], broken)
         for name in matched:
@@ -152,12 +140,12 @@ class Rules:
 
     def could_permit(self, question: Question, unknown: frozenset[str]) -> bool:
         """Whether a `permit` could match, whatever the totals and the `unknown` facts are."""
-        matched, broken = _evaluate(question, self._hopeful(question.action, unknown))
+        matched, broken = self._hopeful(question.action, unknown).evaluate(question)
         return bool(matched) or broken
 
     def observe(self, question: Question) -> tuple[list[str], list[str]]:
         """The `@observe` rules that match, and those that cannot be evaluated."""
-        results = {name: _evaluate(question, one) for name, one in self._watching(question.action)}
+        results = {name: one.evaluate(question) for name, one in self._watching(question.action)}
         matched = [name for name, (found, _) in results.items() if found]
         return matched, [name for name, (_, broken) in results.items() if broken]
 
@@ -169,61 +157,22 @@ class Rules:
             if may_cover(rule, action) and (name in self.observed) == observed
         }
 
-    def _deciding_set(self, action: str) -> cedarpy.PolicySet:
-        return _policy_set(self._covering(action))
+    def _deciding_set(self, action: str) -> RuleSet:
+        return RuleSet(self._covering(action))
 
-    def _hopeful_set(self, action: str, unknown: frozenset[str]) -> cedarpy.PolicySet:
+    def _hopeful_set(self, action: str, unknown: frozenset[str]) -> RuleSet:
         rules = self._covering(action).items()
         permits = {name: rule for name, rule in rules if rule["effect"] == "permit"}
-        return _policy_set({n: assuming(r, unknown, matches=True) for n, r in permits.items()})
+        return RuleSet({n: assuming(r, unknown, matches=True) for n, r in permits.items()})
 
-    def _certain_set(self, action: str, unknown: frozenset[str]) -> cedarpy.PolicySet:
+    def _certain_set(self, action: str, unknown: frozenset[str]) -> RuleSet:
         rules = self._covering(action).items()
-        return _policy_set({name: assuming(rule, unknown, matches=False) for name, rule in rules})
+        return RuleSet({name: assuming(rule, unknown, matches=False) for name, rule in rules})
 
-    def _watching_sets(self, action: str) -> list[tuple[str, cedarpy.PolicySet]]:
+    def _watching_sets(self, action: str) -> list[tuple[str, RuleSet]]:
         """One set each, so that an error is known to be that rule's."""
         rules = sorted(self._covering(action, observed=True).items())
-        return [(name, _policy_set({name: rule})) for name, rule in rules]
-
-
-def _policy_set(rules: dict[str, Node]) -> cedarpy.PolicySet:
-    """With every rule a permit, one evaluation names all that match."""
-    permits = {name: rule | {"effect": "permit"} for name, rule in rules.items()}
-    return cedarpy.PolicySet.from_json_str(
-        json.dumps({"staticPolicies": permits, "templates": {}, "templateLinks": []})
-    )
-
-
-def _evaluate(question: Question, rules: cedarpy.PolicySet) -> tuple[list[str], bool]:
-    """The ids of the rules that match, and whether any could not be evaluated."""
-    who, action, resource, context = question
-    user = {"type": "User", "id": who.id}
-    attrs = {
-        "id": who.id,
-        "tenant": who.tenant or "",
-        "roles": who.roles,
-        "attributes": who.attributes,
-    }
-    try:
-        entities = orjson.dumps([{"uid": user, "attrs": attrs, "parents": []}]).decode()
-        text = orjson.dumps(context).decode()
-    except orjson.JSONEncodeError:  # a running total past 64 bits
-        return [], True
-    named = {"type": "Action", "id": action}
-    request = {"principal": user, "action": named, "resource": resource, "context": text}
-    known = _parsed_entities(entities) if len(entities) <= _KEPT_CHARACTERS else entities
-    diagnostics = cedarpy.is_authorized(request, rules, known).diagnostics
-    return sorted(diagnostics.reasons), bool(diagnostics.errors)
-
-
-@lru_cache(_MOST_PRINCIPALS)
-def _parsed_entities(text: str) -> cedarpy.Entities | str:
-    """Keyed by all that a rule can read of a principal, so a changed role is never missed."""
-    try:
-        return cedarpy.Entities.from_json_str(text)
-    except ValueError:
-        return text  # The evaluation then reports the error, which denies.
+        return [(name, RuleSet({name: rule})) for name, rule in rules]
 
 
 def _risk_rule(name: str, effect: str, notes: dict[str, Any]) -> Rule:

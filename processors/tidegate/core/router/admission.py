@@ -117,7 +117,7 @@ def begin(
         call = calls.identify(case, operation.tool, operation.arguments)
         if (denied := calls.forbidden(case, call, origin)) is None:
             case.take_route("operation", "rule", None, source=admitted.source)
-            return calls.start(case, call, origin, then="finish")
+            return calls.start(case, call, origin, then="finish", vetted=True)
         case.request.calls.append(denied)
         refusal = denied.reason
     if refusal:

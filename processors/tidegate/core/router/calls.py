@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from tidegate.core.policy.judge import FACTS_UNAVAILABLE
 from tidegate.core.policy.record import audit_verdict
 from tidegate.core.router import reading, submitting
 from tidegate.core.router.case import Case
@@ -41,9 +40,9 @@ def forbidden(
     case: Case, call: Call, origin: Origin, proposer: Identity | None = None
 ) -> Call | None:
     """Judge a call before any read, as if its limits were untouched. A denial is audited."""
-    judged, judgement = submitting.foresee(case, call, origin, proposer)
-    if judgement.ruling != "DENY" or judgement.reason is FACTS_UNAVAILABLE:
+    if (denial := submitting.sure_denial(case, call, origin, proposer)) is None:
         return None
+    judged, judgement = denial
     request_id, key = case.request.request_id, salts.audit_key_in(case.request.salt, call.dedup_key)
     audit_verdict(case.step, case.policy, request_id, key, judged, judgement)
     return call.model_copy(update={"verdict": "DENY", "reason": judgement.reason})
@@ -55,9 +54,17 @@ def origin_of(case: Case, operation: Operation, who: Identity, plain: Origin) ->
 
 
 def start(
-    case: Case, call: Call, origin: Origin, *, then: Continuation, proposer: Identity | None = None
+    case: Case,
+    call: Call,
+    origin: Origin,
+    *,
+    then: Continuation,
+    proposer: Identity | None = None,
+    vetted: bool = False,
 ) -> ReadingFacts | AtGateway:
-    return reading.to_gateway(case, add(case, call, origin, then=then, proposer=proposer))
+    """`vetted`: `forbidden` has just passed the call, so it need not be judged again here."""
+    pending = add(case, call, origin, then=then, proposer=proposer)
+    return reading.to_gateway(case, pending, vetted=vetted)
 
 
 def add(

@@ -12,7 +12,6 @@ import orjson
 from tidegate._support.backoff import backoff_seconds
 from tidegate.core.desk.expressions import ExpressionError
 from tidegate.core.policy.facts import FactPlan, Scope, scope_of
-from tidegate.core.policy.judge import FACTS_UNAVAILABLE
 from tidegate.core.router import submitting
 from tidegate.core.router.case import Case
 from tidegate.core.router.states import Approving, AtGateway, PendingCall, ReadingFacts
@@ -29,16 +28,15 @@ _OBSERVED_WAIT = timedelta(seconds=5)
 
 
 def to_gateway(
-    case: Case, pending: PendingCall, approving: Approving | None = None
+    case: Case, pending: PendingCall, approving: Approving | None = None, *, vetted: bool = False
 ) -> ReadingFacts | AtGateway:
-    """Submit the pending call, after the reads that it needs."""
+    """Submit the pending call, after its reads. `vetted`: this step has found no sure denial."""
     call = case.request.calls[-1]
     plan = case.policy.plans.get(call.tool)
     if plan is None or not plan.reads or case.is_late:
         return submitting.submit(case, pending, approving)
     # A caller who is refused whatever the facts are sets off no read.
-    _, judgement = submitting.foresee(case, call, pending.origin, pending.proposer)
-    if judgement.ruling == "DENY" and judgement.reason is not FACTS_UNAVAILABLE:
+    if not vetted and submitting.sure_denial(case, call, pending.origin, pending.proposer):
         return submitting.submit(case, pending, approving)
     state = ReadingFacts(
         call=pending,

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tidegate.core.policy import Judgement
+from tidegate.core.policy.judge import FACTS_UNAVAILABLE
 from tidegate.core.router.case import Case
 from tidegate.core.router.states import Approving, AtGateway, PendingCall
 from tidegate.events import keys, salts
@@ -12,10 +13,10 @@ from tidegate.events.calls import Consent, ReadFor, Reading, ToolCall
 from tidegate.events.requests import Call
 
 
-def foresee(
+def sure_denial(
     case: Case, call: Call, origin: Origin, proposer: Identity | None
-) -> tuple[VerdictInput, Judgement]:
-    """What the router can tell by itself, with no read and no total. Only a DENY is certain."""
+) -> tuple[VerdictInput, Judgement] | None:
+    """The call as judged and its denial, if that is certain with no read and no total."""
     policy, requester, now = case.policy, case.request.requester, case.step.now
     judged = policy.input_of(
         salts.call_salt(case.request.salt, call.dedup_key) or case.key,
@@ -27,7 +28,9 @@ def foresee(
         facts=policy.facts_without_reads(call.tool, call.arguments, proposer or requester, now),
         facts_salt=case.salt,
     )
-    return judged, policy.judge(judged, now)
+    judgement = policy.judge(judged, now)
+    is_sure = judgement.ruling == "DENY" and judgement.reason is not FACTS_UNAVAILABLE
+    return (judged, judgement) if is_sure else None
 
 
 def submit(
