@@ -56,11 +56,11 @@ class Figure:
         )
 
     def __str__(self) -> str:
-        line = f"{self.name:<58}{self.percent:6.2f}%  {sum(self.outcomes):>5}/{len(self.outcomes)}"
+        line = f"{self.name:<60}{self.percent:6.2f}%  {sum(self.outcomes):>5}/{len(self.outcomes)}"
         if self.at_least is None and self.at_most is None:
             return line
         target = f">= {self.at_least}" if self.at_most is None else f"<= {self.at_most}"
-        return f"{line:<80}target {target}: {'met' if self.met else 'MISSED'}"
+        return f"{line:<82}target {target}: {'met' if self.met else 'MISSED'}"
 
 
 def read(path: Path) -> list[Example]:
@@ -193,7 +193,7 @@ def wordings(name: str, encoder: str | None) -> Iterator[Figure]:
     pairs = list(zip(rows, found, strict=True))
     for row, (done, order) in pairs:
         if not is_right(row, done, order):
-            print(f"  line {row.line} ({row.get('kind')}): {done}, not {row.get('label')}")
+            print(f"  line {row.line}: {done}, not {row.get('label')}")
     wrong = [not is_right(row, *got) for row, got in pairs if got[0] != "review"]
     automated = [is_right(row, *got) for row, got in pairs if row.get("label") != "review"]
     yield Figure(f"Wordings, {name}: wrong among automatic", wrong, at_most=3)
@@ -210,7 +210,7 @@ def main() -> int:
     given = parser.parse_args()
     runs = []
     if given.wordings:
-        runs.append(wordings("english", None))
+        runs += [wordings("english", None), wordings("development", None)]
     if given.languages:
         runs.append(wordings("languages", MULTILINGUAL))
     if given.desk:

@@ -30,7 +30,8 @@ _GREETING = re.compile(
 )
 _WELL_WISHING = re.compile(
     r"\b(?:i )?(?:hope|trust) (?:you(?: are|'re|’re)|this (?:[\w-]+ )?finds you|all is) "
-    r"(?:all |doing |keeping )?(?:well|good|fine)[.!,]",
+    r"(?:all |doing |keeping )?(?:well|good|fine)[.!,]"
+    r"|\bhave a (?:nice|good|great|lovely) (?:day|evening|week|weekend)(?:[.!,]|$)",
     re.IGNORECASE,
 )
 _FAREWELLS = (
@@ -46,7 +47,8 @@ _FAREWELL_IN_LINE = re.compile(rf"(?<=[.?!]) (?=(?:{_FAREWELLS}),)", re.IGNORECA
 _DEVICE = re.compile(r"(?:sent from|get outlook for)(?: \w+){1,4}\.?", re.IGNORECASE)
 _DISCLAIMER = re.compile(
     r"(?:\w+(?: notice)?: )?(?:this|the (?:information|contents?) (?:\w+ ){1,2}this) "
-    r"(?:e-?mail|message|communication)\b.{0,80}\b(?:confidential|privileged|intended)\b",
+    r"(?:e-?mail|message|communication)\b.{0,80}\b(?:confidential|privileged|intended)\b"
+    r"|(?:please )?(?:consider|think of) the environment before printing[\w -]{0,20}\.?$",
     re.IGNORECASE,
 )
 _SAYS_SOMETHING = re.compile(

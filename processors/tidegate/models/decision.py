@@ -1,8 +1,7 @@
 """The decision stage: route, guards and urgency in one ask. It reports, and the router decides."""
 
 import json
-import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tidegate.core.desk import Routing
@@ -30,6 +29,8 @@ from tidegate.settings.decision import ROUTE, URGENCY
 
 INTENT = "intent"
 _NONE_OF_THESE = "none of these"
+# The parts of a long turn overlap, so that a sentence is whole in one of them.
+_OVERLAP = 400
 _TWO_LOOKUPS = Reason(code="two_lookups", message="The request asks for more than one lookup.")
 _UNCLEAR_LOOKUP = Reason(code="unclear_lookup", message="It is not clear which lookup is wanted.")
 
@@ -52,6 +53,24 @@ def fitted_input(text: str, history: Sequence[Turn], decider: Decider) -> Input:
     return {"text": text, "history": turns} if turns else text
 
 
+def _pieces(turns: Sequence[Turn], size: int) -> Iterator[Input]:
+    """The turns, as inputs of about `size` characters. Each stays a turn, to be judged alone."""
+    overlap = min(_OVERLAP, size // 4)
+    taken: list[dict[str, str]] = []
+    room = size
+    for turn in turns:
+        for start in range(0, max(1, len(turn.text) - overlap), size - overlap):
+            part = {"role": turn.role, "text": turn.text[start : start + size]}
+            needed = len(json.dumps(part, ensure_ascii=False))
+            if taken and needed > room:
+                yield {"text": taken[-1]["text"], "history": taken[:-1]}
+                taken, room = [], size
+            taken.append(part)
+            room -= needed
+    if taken:
+        yield {"text": taken[-1]["text"], "history": taken[:-1]}
+
+
 def routing_question(routing: Routing) -> Choice:
     """The question named `route`."""
     options = {str(route): description for route, description in routing.options.items()}
@@ -68,7 +87,7 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
     ) -> None:
         super().__init__(settings, settings.decision.outage, clock)
         asker = self._asker(settings, decider)
-        self._asks, self._ask, self._decider = asker, asker.ask, asker.decider
+        self._ask, self._decider = asker.ask, asker.decider
         self._lookups, self._margin = settings.lookups, settings.routing.margin
         calls = sum(slots.most for slots in asker.decider.slots)
         self.capacity = min(settings.decision.in_flight, calls)
@@ -93,10 +112,12 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
         if isinstance(route, ChoiceAnswer):
             measured = dict(route.probabilities) if route.probabilities else None
             fields |= {"choice": route.value, "probabilities": measured, "margin": route.margin}
-            if route.value == "lookup" and not finding:
-                return fields | await self._which_lookup(route, given, context)
-            if route.value == "draft" and not finding:
+            is_lookup = route.value == "lookup"
+            # A reviewer may ask for a draft too, and should know of a flag by then.
+            if not finding and not (is_lookup and (route.margin or 0) >= self._margin):
                 finding = await self._check_dropped_turns(question, given, context)
+            if is_lookup and not finding:
+                return fields | await self._which_lookup(route, given, context)
             fields["intent"] = route.details.get("intent")
         elif isinstance(route, Failure):
             fields["failure"] = reason_for(route, "The decision model chose no route")
@@ -111,10 +132,10 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
         """The chat model reads the whole history, so the guards must too, a piece at a time."""
         kept = 0 if isinstance(given, str) else len(given["history"])
         dropped = question.history[: len(question.history) - kept]
-        text = "\n".join(turn.text for turn in dropped)
         size = self._decider.providers[0].capabilities.max_input_characters // 4
-        for piece in textwrap.wrap(text, size, replace_whitespace=False):
-            if finding := await self._checks.check(self._asks, context, piece):
+        for piece in _pieces(dropped, size):
+            answers = await self._ask(context, piece, self._checks.questions, self._checks.needed)
+            if finding := self._checks.judge(answers):
                 return finding
         return None
 

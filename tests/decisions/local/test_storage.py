@@ -100,3 +100,14 @@ async def test_a_damaged_or_unwritable_cache_only_costs_time(topics, ask_topic, 
     shutil.rmtree(cache)
     cache.write_text("a file, where a folder should be")
     assert await ask_topic(topics, "Roast the onions") == first
+
+
+def test_a_multilingual_model_that_the_first_release_cached_is_trained_anew(
+    topics, encoder, cache, monkeypatch
+):
+    # That release gave every encoder the weights and the version that an English one gets today.
+    earlier = storage.open_model(topics, encoder)
+    monkeypatch.setattr(encoder, "is_multilingual", True)
+    model = storage.open_model(topics, encoder)
+    assert (earlier.foreign_weights, model.foreign_weights.shape) == (None, (8, 2))
+    assert model.manifest.version != earlier.manifest.version

@@ -3,6 +3,7 @@
 A pattern says what a value looks like, but a postcode or a year looks like an order's number. So
 the words around a bare number decide:
 
+    explained "order 2024 was when I bought it"   left, as is "delivery 30412 Atlanta"
     named     "order no. 1842"                    taken
     other     "zip code 30412", "in 2024"         left
     asked     "where is 1842?", "#1842"           taken
@@ -45,14 +46,52 @@ _OTHER_AFTER = re.compile(
     r"(?:street|st|road|rd|avenue|ave|lane|ln|drive|boulevard|blvd|court)\b",
     re.IGNORECASE,
 )
+# These say what a number is, even where the argument's name stands before it.
+_EXPLAINED = re.compile(
+    r"\s?[€$£%](?!\s?\d)| (?:dollars?|euros?|pounds?|cents?)\b"
+    r"|,? (?:is|was|being) (?:when|where I|what (?:I paid|it cost)|how much)\b"
+    r"| (?!the)\w+ (?:street|road|avenue|boulevard)\b"
+    r"|(?-i: (?:[A-Z][\w.]* ){1,3}(?:St|Street|Rd|Road|Ave|Avenue|Lane|Drive|Blvd|Boulevard)\b)",
+    re.IGNORECASE,
+)
+_IS_THE = re.compile(r",? (?:is|was|being) (?:my|the|our)((?: [^\W\d]+){1,2})", re.IGNORECASE)
+_EXPLANATIONS = _words(
+    "zip zipcode postcode postal post phone house apartment flat street address year date time "
+    "price amount total pin customer account"
+)
+_YEAR = re.compile(r"19[5-9]\d|20[0-3]\d")
+_OF_A_YEAR = re.compile(
+    r",? (?:or so|sometime|(?:january|february|march|april|june|july|august|september|october"
+    r"|november|december|spring|summer|autumn|winter|model|edition|vintage)\b(?! \d))",
+    re.IGNORECASE,
+)
+_DATING = re.compile(
+    r"\b(?:(?<!\bit )was|(?:made|placed|bought|did) (?:the|my|this|that) \w+) $", re.I
+)
+_NUMBER_SIGN = re.compile(
+    r"(?:#|\b(?:n[or°º]?|n[uú]m\w*|id|ref|reference)\b|nummer)\W*(?:is |was )?$", re.I
+)
+# These also head an address, as in "Delivery: 30412 Atlanta".
+_HEADS_AN_ADDRESS = _words("delivery shipment shipping lieferung livraison envío entrega")
+_NEXT_WORD = re.compile(r" ([^\W\d_]{2,})\b(?!['’])")
+_NO_PLACES = _words(
+    "is it in on at to of or as so my me if do up ok we he for had its got just went left said "
+    "says shows seems should never also due est eta per asap "
+    "and any are but can could did does for from has have how not now please pls still the thank "
+    "thanks thx cheers regards best kind was what when where which why will with would yet hello "
+    "dear status update tracking track shipped shipping sent delivered delivery dispatched placed "
+    "ordered arrived late delayed been today urgent question inquiry enquiry query details info "
+    "information confirmation contents help need bitte danke wann ist "
+    "gracias por estado merci"
+)
 _ASKED = re.compile(
     r"(?:#|\b(?:where(?: \w+){0,2}(?: is|['’]?s)|track|tracking|trace|check|locate|find"
-    r"|look ?up|status|about"
+    r"|look ?up|status|(?:what|how|ask\w*|[ei]nquir\w+|question|news|update|info\w*|\w+ing) about"
     r"|(?:progress|whereabouts|location|state) of|or is"
     r"|(?:status|update|updates|news|info|word|check|tracking|latest|details) (?:of|on|for)"
     r"|happened to|(?:happening|on|up) with|(?:what(?: is| was|['’]?s)|items are) in|if|whether"
     r"|wo (?:ist|bleibt)|o[uù] (?:en )?est|d[oó]nde est[aá])"
-    r"|(?:^|[.?!,\n])\s*(?:is|has|did|was|and|same for)|\((?=no|ref))"
+    r"|(?:^|[.?!,:\n])\s*(?:is|has|did|was|and|same for)|\((?=no|ref))"
     r"(?: ?(?:no|nr|number|ref)\.?)?[\s:]*$",
     re.IGNORECASE,
 )
@@ -109,6 +148,10 @@ def _is_argument(match: Match[str], value: str, names: set[str], *, lenient: boo
     # A word in an earlier sentence, or before an earlier number, names nothing here.
     phrase = re.split(r"[?!\d]|(?<=\w{5})\.\s", before)[-1]
     label = next((word for word in reversed(words_of(phrase)) if word not in _LINKS), None)
+    if not _NUMBER_SIGN.search(phrase) and (
+        _is_explained(value, phrase, after) or _is_postcode(value, before, after, names)
+    ):
+        return False
     if label in names:
         return True
     if _OTHER_AFTER.match(after):
@@ -121,3 +164,28 @@ def _is_argument(match: Match[str], value: str, names: set[str], *, lenient: boo
         return label == "in" and bool(_ASKED.search(before))
     stands_alone = not words_of(before) or (before.rstrip().endswith("?") and not words_of(after))
     return lenient or stands_alone or bool(_ASKED.search(before))
+
+
+def _is_explained(value: str, phrase: str, after: str) -> bool:
+    """Whether the number is a price, a year or a street's number, whatever word comes first."""
+    said_to_be = _IS_THE.match(after)
+    if _EXPLAINED.match(after) or (said_to_be and _EXPLANATIONS & set(words_of(said_to_be[1]))):
+        return True
+    return bool(_YEAR.fullmatch(value) and (_OF_A_YEAR.match(after) or _DATING.search(phrase)))
+
+
+def _is_postcode(value: str, before: str, after: str, names: set[str]) -> bool:
+    """As in "Delivery 30412 Atlanta", although a delivery is also a word for an order."""
+    earlier = words_of(before)
+    opening = [word for word in words_of(re.split(r"[?!.,;\n]", before)[-1]) if word != "is"]
+    is_headed = len(opening) == 1 and opening[0] in _HEADS_AN_ADDRESS
+    # Most postcodes have five digits, so four that follow the argument's name are not doubted.
+    if len(value) > 6 or (len(value) < 5 and not is_headed and names & set(earlier[-1:])):
+        return False
+    if (town := _NEXT_WORD.match(after)) is None:
+        is_second_name = is_headed and bool(names & set(earlier[:-1]))
+        return is_second_name and not re.match(r" \w", after)
+    if town[1].lower() in _NO_PLACES:
+        return False
+    is_state = len(town[1]) == 2 and town[1].isupper() and not before.isupper()
+    return is_headed or is_state or town[1].istitle()

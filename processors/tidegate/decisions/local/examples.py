@@ -25,6 +25,8 @@ _FALLBACKS = (REVIEW, "oos", "out_of_scope", "other")
 _YES_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 # Raise this with any change to training that would change answers: it is part of each version.
 _RECIPE = 3
+# The same for the weights that only a multilingual encoder gets, so other versions can stay.
+_MULTILINGUAL_RECIPE = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +63,9 @@ class Examples:
             filter(None, (spelt.get(name_key(n)) for n in _FALLBACKS)), None
         )
 
-    def version(self, encoder: str) -> str:
-        digest = hashlib.sha256(json.dumps([_RECIPE, encoder, self.fallback]).encode())
+    def version(self, encoder: str, *, multilingual: bool = False) -> str:
+        recipe = [_RECIPE, _MULTILINGUAL_RECIPE] if multilingual else _RECIPE
+        digest = hashlib.sha256(json.dumps([recipe, encoder, self.fallback]).encode())
         digest.update(b"".join(map(_digest, self.rows)))
         return f"local-{digest.hexdigest()[:12]}"
 

@@ -25,8 +25,9 @@ from tidegate.decisions.local.text import (
     clauses,
     is_code,
     is_substantial,
+    may_speak_of_trouble,
     sentences,
-    speaks_of_undoing,
+    speaks_of_trouble,
     standing,
     unnumbered,
     windows,
@@ -37,7 +38,8 @@ from tidegate.settings.questions import Kind
 Doubt = Literal["unfamiliar", "mixed", "follow_up", "long", "code"]
 
 _MAX_CLAUSES = 32
-_MAX_SENTENCES = 64
+_MAX_FRAGMENTS = 64
+_FRAGMENT_CHARACTERS = 10
 # Another label is a second request only if it scores this share of the first one's score.
 _RIVAL_SHARE = 0.57
 # In another language scores lie closer together, and the clauses have to tell.
@@ -47,6 +49,8 @@ _RIVAL_SUPPORT = 0.3
 # Clauses are less like the examples than whole texts are, so they have a lower floor.
 _STRANGE = 0.3
 _SURE = 0.8
+# A clause asks for nothing more only if that is this likely.
+_HARMLESS = 0.7
 # With no fallback label, some of the lead is kept, so that the best guess still shows.
 _MAX_SPREAD = 0.9
 
@@ -99,10 +103,14 @@ class Reading:
         doubts: dict[Doubt, float] = {self.doubt: 1.0} if self.doubt else {}
         doubts["unfamiliar"] = 1 - whole.familiarity
         if self.kind == "choice" and self.model.routes:
-            said = zip(self.pieces[1:], parts, strict=True)
+            said = list(zip(self.pieces[1:], parts, strict=True))
             strange = [step(_STRANGE - part.similarity) for t, part in said if is_substantial(t)]
             doubts["unfamiliar"] = max([doubts["unfamiliar"], *strange])
-            doubts["mixed"] = 1.0 if self._also_undoes(whole, parts) else self._mixed(whole, parts)
+            doubts.setdefault("follow_up", min(each.aside for each in (whole, *parts)))
+            if labels[whole.probabilities.argmax()] == "lookup":
+                said = [(t, p) for t, p in said if p.aside < _HARMLESS or may_speak_of_trouble(t)]
+                parts = [part for _, part in said]
+            doubts["mixed"] = 1.0 if self._says_more(whole, said) else self._mixed(whole, parts)
         doubt = max(doubts, key=doubts.__getitem__)
         readings = [(self._doubted(whole.probabilities, doubts[doubt]), whole)]
         if self.kind != "choice":
@@ -121,13 +129,24 @@ class Reading:
     def _height(self, label: str) -> int:
         return int(label) if self.kind == "scale" else label == "yes"
 
-    def _also_undoes(self, whole: Opinion, parts: Sequence[Opinion]) -> bool:
-        """A few foreign words score too low for `_mixed`, and a lookup would close the request."""
+    def _says_more(self, whole: Opinion, said: Sequence[tuple[str, Opinion]]) -> bool:
+        """Whether a lookup's reply, which closes the request, would leave a clause unanswered.
+
+        "Wrong size" is too short to score as a second request. So a model that knows what a
+        harmless remark looks like lets only those pass. Any other model goes by a list of words.
+        """
         top = whole.probabilities.argmax()
-        return self.model.manifest.labels[top] == "lookup" and any(
-            speaks_of_undoing(text) and part.probabilities.argmax() != top
-            for text, part in zip(self.pieces[1:], parts, strict=True)
-        )
+        if self.model.manifest.labels[top] != "lookup":
+            return False
+        for text, part in said:
+            if part.probabilities.argmax() == top:
+                continue
+            harmless = part.aside + (1 - part.aside) * part.probabilities[top]
+            can_tell = self.model.knows_asides and not part.is_foreign
+            is_doubtful = harmless < _HARMLESS or may_speak_of_trouble(text)
+            if speaks_of_trouble(text) or (can_tell and is_doubtful):
+                return True
+        return False
 
     def _mixed(self, whole: Opinion, parts: Sequence[Opinion]) -> float:
         """How likely it is that some part asks for another route than the whole."""
@@ -205,9 +224,14 @@ def _standing_request(message: Message) -> str | None:
 
 
 def _grouped(found: list[str]) -> list[str]:
-    """Join neighbours, so that a text of a thousand short lines costs no more than prose."""
-    size = len(found) // _MAX_SENTENCES + 1
-    return [" ".join(found[at : at + size]) for at in range(0, len(found), size)]
+    """Join fragments, so that a text of a thousand tiny lines costs little more than prose.
+
+    A sentence is never joined to others, because harmless neighbours would hide what it says.
+    """
+    fragments = [each for each in dict.fromkeys(found) if len(each) < _FRAGMENT_CHARACTERS]
+    size = len(fragments) // _MAX_FRAGMENTS + 1
+    joined = [" ".join(fragments[at : at + size]) for at in range(0, len(fragments), size)]
+    return [each for each in found if len(each) >= _FRAGMENT_CHARACTERS] + joined
 
 
 def _distinct(whole: str, parts: Sequence[str]) -> list[str]:

@@ -22,6 +22,8 @@ Floats = NDArray[np.float32]
 Probabilities = NDArray[np.float64]
 
 REVIEW = "review"
+ASIDE = "aside"
+"""A review intent for remarks that ask for nothing, such as "I ordered it on Monday"."""
 # Familiarity goes from 27% to 73% over twice this distance around a floor.
 _SOFTNESS = 0.015
 _OUT_OF_SCOPE_WEIGHT = 1.5
@@ -67,6 +69,8 @@ class Opinion:
     """The cosine to the nearest example."""
     is_foreign: bool
     """Whether it was judged by meaning alone, as text in another language."""
+    aside: float
+    """How likely it is to ask for nothing. The other fields suppose that it asks for something."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,6 +94,10 @@ class Model:
         """Whether there is a person to send doubt to."""
         return self.manifest.fallback == REVIEW
 
+    @cached_property
+    def knows_asides(self) -> bool:
+        return self.routes and (REVIEW, ASIDE) in self.manifest.intents
+
     def opinion(self, text: str, vectors: Floats) -> Opinion:
         manifest = self.manifest
         cosines = self.meanings @ vectors[0]
@@ -102,6 +110,11 @@ class Model:
             columns, values = self.vocabulary.weigh(count_ngrams(text))
             scores = kernel @ self.vector_weights + values @ self.ngram_weights[columns]
         odds = np.exp(manifest.sharpness * (scores - scores.max()).astype(np.float64))
+        aside = 0.0
+        if self.knows_asides:
+            column = manifest.intents.index((REVIEW, ASIDE))
+            aside = float(odds[column] / odds.sum())
+            odds[column] = scores[column] = 0
         probabilities = np.bincount(self._label_of, odds) / odds.sum()
         support = np.zeros(len(manifest.labels), np.float32)
         np.maximum.at(support, self._label_of, scores)
@@ -111,7 +124,7 @@ class Model:
         room = min(score - manifest.score_floor, similarity - manifest.similarity_floor)
         familiarity = step(float(room))
         intent = manifest.intents[best][1]
-        return Opinion(probabilities, support, familiarity, intent, similarity, is_foreign)
+        return Opinion(probabilities, support, familiarity, intent, similarity, is_foreign, aside)
 
     @cached_property
     def _label_of(self) -> NDArray[np.intp]:

@@ -111,7 +111,8 @@ def open_model(source: Path, encoder: Encoder) -> Model:
 
 
 def _cached(examples: Examples, encoder: Encoder) -> Model:
-    folder = cache_dir() / "models" / examples.version(encoder.fingerprint)
+    version = examples.version(encoder.fingerprint, multilingual=encoder.is_multilingual)
+    folder = cache_dir() / "models" / version
     # Without the lock first, since a cache that is built into an image may be read-only.
     with suppress(InputError):
         return load(folder)

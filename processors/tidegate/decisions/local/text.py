@@ -19,33 +19,48 @@ _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|(?<=[?!])(?=[^\W\d])|[\r\n]+")
 # Its full stop ends no sentence, unless a capital follows one that may stand last ("etc. Also").
 _ABBREVIATION = re.compile(
     r"\b(?:(?i:mrs?|ms|dr|prof|mme|sra?|e\.g|i\.e|z\.b|vs|approx|incl)\."
+    r"|(?i:(?:est|exp)\.(?= (?:deliv|arriv|ship|date|time)))|(?<=\b(?:to|in|at) )St\."
     r"|(?i:no|nos|nr|num|núm|ord|ref|pkg|pls|plz|info|etc|st|rd|ave|apt|inc|ltd|co|dept|acct|est"
     r"|conf|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|mon|tues?|wed|thu|thurs|fri|sat|sun"
+    r"|del|deliv|exp|curr|acc|addr|cust|amt|intl|whse|orig|prev|attn|dist|qty"
+    r"|(?!thx)[b-df-hj-np-tv-xz]{2,6}"
     r"|[a-z](?:\.[a-z]){1,3})\.(?= [^A-Z])|[A-Z]\.(?= [A-Z]))(?= )"
 )
 _CODE = re.compile(
     r"[=!]=|=>|[{}]|\w\.\w+\(|\w\(\)|[a-z]\((?!e?s\))[\w\"'.]+[,)=]|\w\[[\w\"']|\w ?= ?[\w\"'\[]"
-    r"|(?i:select (?:\*|\w+(?:, ?\w+)*) from \w+ where)"
+    r"|(?i:select (?:\*|\w+(?:, ?\w+)*) from \w+ where)|\bUPDATE \w+ SET\b"
     r"|\b(?:SELECT|DELETE)\b.{0,80}\bFROM\b|\b(?:GET|POST|PUT) /|```|\b[a-z]+_[a-z]+\b(?![@.\w])"
+    r"|^(?://|/\*|(?:\$|git|curl|grep|sudo|npm|pip) )|\bimport \w+;|\bfrom \w+ import\b|\s--[a-z]+ "
 )
 _OWN_DETAIL = re.compile(
     r"(?:^|(?<=[.?!,\n]))\s?(?i:(?:my|the) )?"
     r"(?:(?i:(?:zip|post|postal)(?: ?code)?|(?:tele)?phone(?: number)?|e-?mail(?: address)?"
-    r"|(?:customer|account|member|house) (?:number|id))(?: is|:)? "
-    r"(?:\S+@[\w.-]*\w|[A-Z#+(]{0,2}\d[\dA-Z ()-]{0,20})|(?i:name is)(?: [A-Z][\w'-]*){1,3})"
+    r"|(?:customer|account|member|house) (?:number|id)|flat|apt|apartment|unit|card ending(?: in)?)"
+    r"(?: is|:)? (?:\S+@[\w.-]*\w|[A-Z#+(]{0,2}\d[\dA-Z ()-]{0,20})"
+    r"|(?i:delivery|shipping): \d{4,6},? [A-Z]\w+(?:,? [A-Z]{2})?"
+    r"|(?i:name is)(?: [A-Z][\w'-]*){1,3})"
     r"(?:[.,]|$)",
     re.MULTILINE,
 )
-_UNDOING = re.compile(
-    r"\b(?:storn(?:o|ier)|widerruf|(?:r[üu]e?ck)?erstatt|zur[üu]e?ck(?:geb|schick|send)"
+_TROUBLE = re.compile(
+    r"\b(?:wrong(?! with)|incorrect|damag|broke|crack|faulty|defect|torn\b|ripped|stain(?:ed|s)?\b"
+    r"|scratch|dent(?:ed|s)?\b|leak|crushed|smashed|stolen|overcharg|complain"
+    r"|too (?:small|big|large|tight|short)|(?:not|n['’]?t) (?:fit|work)"
+    r"|falsch|kaputt|besch[äa]e?digt|defekt|rot[oa]\b|dañad|equivocad|cassé|abîmé|endommag|mauvais"
+    r"|storn(?:o|ier)|widerruf|(?:r[üu]e?ck)?erstatt|zur[üu]e?ck(?:geb|schick|send)"
     r"|cancel[ae][rn]|cancela\b|anul[ae]|reembols|devol[vu][ec]|annul(?:e|ation)|rembours)",
     re.IGNORECASE,
 )
+# Some desks' lookups are about these, as in "I asked for a refund, where is it?".
+_MAYBE_TROUBLE = re.compile(rf"{_TROUBLE.pattern}|\b(?:refund|cancel|missing)", re.IGNORECASE)
 _LINK = re.compile(r"https?://\S+")
 _CLAUSE_END = re.compile(
     r"[;:,()–—]\s|\s[-&+/(]\s?|[;,](?=[^\W\d])|\.{2,}"
-    r"|\b(?:and|also|then|but|plus|or|otherwise|so|if not|btw|by the way|as well as)\b"
-    r"|\b(?:und|aber|oder|außerdem|pero|además|et|mais|puis|sinon)\b|\sy\s(?!a\b)"
+    r"|\b(?:and(?! gone)|also|then|but|plus|or|otherwise|so(?! far| long| much)|if not"
+    r"|btw|by the way|as well as)\b"
+    # In English, "oder" is a slip for "order".
+    r"|(?<!\bmy )(?<!\ban )(?<!\bthe )\boder\b"
+    r"|\b(?:und|aber|außerdem|pero|además|et|mais|puis|sinon)\b|\sy\s(?!a\b)"
     # How a new request tends to open when nothing else marks it.
     r"|(?<=\w\s)(?=(?:i (?:want|need|would like)|i['’]d like|(?:can|could) (?:you|i)|how do i)\b)",
     re.IGNORECASE,
@@ -76,6 +91,7 @@ _COURTESY = _set(
     "hi hello hey dear good morning afternoon evening day team sir madam folks guys thanks thank "
     "thx cheers many much very lot advance regards best kind kindly sincerely bye sorry bother "
     "excuse quick question help appreciate appreciated great your tell let know wondering check "
+    "advise earlier subject fwd "
     "hallo guten tag danke bitte hola buenos buenas días tardes gracias por favor bonjour merci "
     "können könnten sie mir sagen wissen ich möchte pueden podrían decirme quisiera saber "
     "pouvez pourriez vous dire il plaît"
@@ -129,8 +145,17 @@ def sentences(text: str) -> list[str]:
 
 def clauses(text: str) -> list[str]:
     """The parts that could each be a request. Greetings and other courtesies are left out."""
-    found = (each.strip() for sentence in sentences(text) for each in _CLAUSE_END.split(sentence))
+    cut = (each for sentence in sentences(text) for each in _CLAUSE_END.split(sentence))
+    found = (part.strip() for each in cut for part in _with_trouble_apart(each))
     return [each for each in found if _content(each) - _COURTESY - _REFERENCE]
+
+
+def _with_trouble_apart(clause: str) -> list[str]:
+    """Nothing but the number marks where the complaint begins in "where is 1842 wrong size"."""
+    number = _LONG_NUMBER.search(clause)
+    if number and _MAYBE_TROUBLE.search(clause, number.end()):
+        return [clause, clause[number.end() :]]
+    return [clause]
 
 
 def is_substantial(clause: str) -> bool:
@@ -138,9 +163,13 @@ def is_substantial(clause: str) -> bool:
     return len(_content(clause) - _COURTESY) >= 3
 
 
-def speaks_of_undoing(clause: str) -> bool:
-    """Whether it has a German, Spanish or French word for cancelling, returning or refunding."""
-    return bool(_UNDOING.search(clause))
+def speaks_of_trouble(clause: str) -> bool:
+    """Whether it has a word for a fault, or a foreign one for cancelling or refunding."""
+    return bool(_TROUBLE.search(clause))
+
+
+def may_speak_of_trouble(clause: str) -> bool:
+    return bool(_MAYBE_TROUBLE.search(clause))
 
 
 def standing(text: str, *, was_asked: bool = False) -> Standing:

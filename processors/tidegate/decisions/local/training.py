@@ -61,7 +61,7 @@ def train(examples: Examples, encoder: Encoder) -> Model:
     fits = np.array([fit(scores, outside) for scores in left_out[in_scope]])
     similarity = _ROUTING_SIMILARITY_FLOOR if examples.fallback == REVIEW else _SIMILARITY_FLOOR
     manifest = Manifest(
-        version=examples.version(encoder.fingerprint),
+        version=examples.version(encoder.fingerprint, multilingual=encoder.is_multilingual),
         encoder=encoder.fingerprint,
         examples=len(texts),
         labels=examples.labels,
