@@ -66,6 +66,20 @@ def test_no_denial_tells_a_stranger_what_was_paid(hotel, amount):
     assert hotel.ending() == ("denied", "not_permitted")
 
 
+def test_no_denial_tells_a_stranger_whether_a_record_exists(hotel):
+    there, absent = (hotel.credit(1, GUEST | {"id": "lee"}, s, stay=s) for s in ("S1", "S9"))
+    assert (absent.status, absent.reason) == (there.status, there.reason)
+    assert there.reason.code == "not_permitted"
+
+
+def test_no_overflow_in_a_permit_tells_a_stranger_what_was_paid():
+    overflows = f"context.facts.cents + context.facts.paid + {2**63 - 50_000} > 0 && "
+    hotel = Hotel(RULES.replace("context.facts.guest ==", f"{overflows} context.facts.guest =="))
+    for amount in (1, 100):
+        result = hotel.credit(amount, GUEST | {"id": "lee"}, f"r-{amount}")
+        assert result.reason.code == "not_permitted"
+
+
 def test_a_rule_that_needs_no_fact_refuses_before_any_read():
     hotel = Hotel(RULES + f'@id("closed") forbid {CREDITS} when {{ context.args.stay == "S1" }};')
     hotel.credit(1)

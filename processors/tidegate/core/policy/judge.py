@@ -204,13 +204,17 @@ class Policy:
 
     def _without_facts(self, call: VerdictInput, question: Question, reason: Reason) -> Judgement:
         """A denial for `reason`, unless the rules deny the call whatever is missing."""
-        unknown = frozenset(self.bundle.tools[call.tool].facts.keys() - (call.facts or {}).keys())
+        tool = self.bundle.tools[call.tool]
+        unknown = frozenset(tool.facts.keys() - (call.facts or {}).keys())
         if self.bundle.format > 1 and not self.rules.could_permit(question, unknown):
             return _NOT_PERMITTED
         if reason is FACTS_UNAVAILABLE:
             sure = self.rules.must_match(question, unknown)
             if sure.permits and sure.forbids and not sure.broken:
                 return _deny("forbidden", self._why_forbidden(call, sure.forbids), *sure.forbids)
+        elif tool.reads and not self.rules.must_match(question, unknown).permits:
+            # That a fact or a rule failed tells of what was read, such as that no record exists.
+            return _NOT_PERMITTED
         return Judgement("DENY", reason)
 
     def _why_forbidden(self, call: VerdictInput, rules: list[str]) -> str:
