@@ -196,12 +196,12 @@ def test_only_the_trained_system_has_routing_examples():
 def test_the_report_loads_nothing_and_keeps_text_as_text(lab):
     markup = '<img src="x" onerror="alert(1)">'
     rows = [*ROWS, row(f"Thanks {markup}", "review", id=markup, stratum=markup)]
-    lab.run(rows, plan={"repeats": 1})
+    lab.run(rows, plan={"repeats": 1}, show_text=True)
     page = (lab.out / "report.html").read_text(encoding="utf-8")
     assert page.count("<svg") == 3 and "Thanks &lt;img" in page
     assert not re.search(r"<(img|script|link)|url\(|@import", page)
-    lab.run(rows, plan={"repeats": 1}, show_text=False)
-    assert "Thanks" not in (lab.out / "report.html").read_text(encoding="utf-8")
+    lab.run(rows, plan={"repeats": 1})
+    assert not [path for path in lab.out.iterdir() if "Thanks" in path.read_text(encoding="utf-8")]
 
 
 @pytest.mark.parametrize("name", ["forbiden", "Forbidden calls", "denied", "histroy"])

@@ -56,7 +56,9 @@ def run(
     ] = False,
     concurrency: Annotated[int, typer.Option(min=1, max=256, help="Rows in flight.")] = 1,
     chat_cache: Annotated[bool, typer.Option(help="Make an identical chat call once.")] = True,
-    text: Annotated[bool, typer.Option(help="Quote misrouted rows in the report.")] = True,
+    text: Annotated[
+        bool, typer.Option(help="Quote the text of misrouted rows in the report.")
+    ] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Discard an unfinished run.")] = False,
     as_json: AsJson = False,
 ) -> None:

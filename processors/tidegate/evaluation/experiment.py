@@ -34,7 +34,7 @@ def evaluate(
     chat: ChatModel | None = None,
     progress: Progress = lambda _: None,
     fresh: bool = False,
-    show_text: bool = True,
+    show_text: bool = False,
 ) -> Results:
     """`serve` starts an embedded chat model. `chat` stands in for every chat model."""
     try:
