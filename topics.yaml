@@ -121,9 +121,9 @@ topics:
     readers: [notify]
     compact: true
   layout:
-    doc: The partition count that every key relies on, and the version of the events. One partition.
+    doc: The partition count that every key relies on, the version of the events, and a salt for MCP's ids. One partition.
     writers: [admin]
-    readers: [intake, router, gateway, dispatcher, decision, draft, notify, admin]
+    readers: [intake, router, gateway, dispatcher, decision, draft, notify, admin, producer, server]
     compact: true
   clock:
     doc: Empty records. The time that the broker gives each tells a worker whether its clock is right.

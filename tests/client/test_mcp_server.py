@@ -11,7 +11,10 @@ from tests.support.pipeline import SUPERVISOR
 from tests.support.running_desk import refunds
 from tidegate._support.processes import Child
 from tidegate.client import AsyncClient
-from tidegate.events import Principal
+from tidegate.events import Principal, keys
+from tidegate.kafka.acls import rights
+from tidegate.kafka.catalogue import Topics
+from tidegate.kafka.cluster import Cluster
 from tidegate.serve.mcp import KEY_META, REPEAT_OF, STATUS_TOOL
 from tidegate.serve.mcp_local import local_server
 
@@ -71,6 +74,17 @@ async def test_a_write_runs_once_across_retries_and_restarts_and_again_only_on_p
         assert (await approve(desk, agent, second))["status"] == "completed"
         assert (await call(agent, "refund_order", **once_more))["repeated"]
     assert refunds(desk, "1842") == [300, 300]
+
+
+async def test_a_calls_id_confirms_no_guess_without_the_deployments_salt(desk):
+    note = {"order_id": "1842", "note": "a short secret"}
+    async with connected(desk) as agent:
+        call_id = (await call(agent, "add_note", **note))["call_id"]
+    salts = "mcp/1", Cluster(desk.settings).applied.id_salt
+    found = [keys.digest(salt, "add_note", note, None)[:32] in call_id for salt in salts]
+    assert found == [False, True]
+    topics = Topics(desk.settings)
+    assert topics.name("layout") not in {right.name for right in rights(topics, "auditor")}
 
 
 async def test_a_hosts_key_tells_identical_writes_apart(desk):

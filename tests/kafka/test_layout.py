@@ -15,6 +15,12 @@ def test_a_late_apply_cannot_undo_a_move_even_after_compaction():
     assert read_layout(list(dict(written).values()), "t") == Recorded(4, NEWEST, 2, 2)
 
 
+def test_the_first_salt_of_a_new_deployment_outlasts_a_rival_and_compaction():
+    written = [layout_record(4, NEWEST, is_new=True) for _ in range(2)]
+    first, rival = (read_layout([value], "t").id_salt for _, value in written)
+    assert read_layout(list(dict(written).values()), "t").id_salt == first != rival
+
+
 @pytest.mark.parametrize(
     ("value", "cause"),
     [

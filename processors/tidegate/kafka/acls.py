@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from tidegate.core.timers import UPSTREAM
-from tidegate.kafka.catalogue import AUTHORITY_STAGES, LAYOUT, STAGES, Topics
+from tidegate.kafka.catalogue import AUTHORITY_STAGES, STAGES, Topics
 
 __all__ = ["Right", "rights", "roles"]
 
@@ -55,7 +55,7 @@ def rights(topics: Topics, role: str) -> list[Right]:
         for name, granted in operations.items()
         if granted
     ]
-    if role in STAGES or role in topics[LAYOUT].readers:
+    if role in (*STAGES, "notify", ADMIN):
         needed.append(Right("group", topics.group(role), "literal", ("Read",)))
     else:
         needed.append(Right("group", topics.group(role), "prefixed", ("Read",)))

@@ -18,7 +18,8 @@ def record_layout(cluster: Cluster, partitions: int) -> None:
     recorded = cluster.recorded()
     if recorded is None:
         # If the record was lost, programs that know only the oldest version may be reading.
-        _write(cluster, partitions, OLDEST if _has_answered(cluster, partitions) else NEWEST)
+        is_new = not _has_answered(cluster, partitions)
+        _write(cluster, partitions, NEWEST if is_new else OLDEST, is_new=is_new)
     elif recorded.format < LAYOUT_FORMAT:
         cluster.refuse_earlier_workers(STAGES)
         _write(cluster, partitions, recorded.version)
@@ -59,11 +60,11 @@ def _has_answered(cluster: Cluster, partitions: int) -> bool:
     return any(ends.values())
 
 
-def _write(cluster: Cluster, partitions: int, version: int) -> None:
+def _write(cluster: Cluster, partitions: int, version: int, *, is_new: bool = False) -> None:
     name = cluster.topics.name(LAYOUT)
     errors: list[KafkaError | None] = []
     producer = Producer(cluster.connection.confluent() | {"message.timeout.ms": 30_000})
-    key, value = layout_record(partitions, version)
+    key, value = layout_record(partitions, version, is_new=is_new)
     producer.produce(name, value, key, 0, on_delivery=lambda error, _: errors.append(error))
     producer.flush()
     if error := errors[0]:

@@ -17,8 +17,11 @@ from tidegate.client.link import Link
 from tidegate.core.policy import Policy
 from tidegate.core.policy.sight import Sight, for_requester
 from tidegate.core.stage import UnavailableError
+from tidegate.errors import TidegateError
 from tidegate.events import Approval, Command, CommandResult, Envelope, Identity, Result
 from tidegate.identity import Delegates
+from tidegate.kafka.cluster import Cluster
+from tidegate.kafka.layout import Recorded
 from tidegate.serve.callers import Caller
 from tidegate.serve.follower import Follower
 from tidegate.serve.index import Index
@@ -67,6 +70,7 @@ class Backend:
         self.index = Index()
         self.follower = Follower(self.link, self.index, topics, prefix)
         self.closing = False
+        self._layout: Recorded | None = None
         self._waits: set[asyncio.Timeout] = set()
 
     @asynccontextmanager
@@ -77,6 +81,18 @@ class Backend:
         finally:
             self.index.close()
             await self.link.close()
+
+    async def id_salt(self) -> str | None:
+        """The deployment's salt for request ids that are made from content."""
+        if self._layout is None:
+            try:
+                self._layout = await asyncio.to_thread(lambda: Cluster(self.settings).applied)
+            except TidegateError as error:
+                log.warning("%s", error)
+                raise Problem(
+                    503, "kafka_unavailable", "The server cannot read from Kafka."
+                ) from None
+        return self._layout.id_salt
 
     def sight(self, who: Identity) -> Sight:
         return Sight(self.policy.current, who)

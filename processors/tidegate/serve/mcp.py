@@ -146,8 +146,9 @@ class Tools:
         fields = {"operation": operation, "text": meta.get(WORDS_META) or words or None}
         envelope = checked(Envelope, fields | {"request_id": f"{PREFIX}{new_id()}-0"})
         if not self._tools[tool].read_only:
-            key = meta.get(KEY_META)
-            stem = PREFIX + keys.digest("mcp/1", tool, keys.canonical(arguments), key)[:32]
+            # Audit holds the id, and without a salt it would confirm a guess at the arguments.
+            salt, key = await self._backend.id_salt() or "mcp/1", meta.get(KEY_META)
+            stem = PREFIX + keys.digest(salt, tool, keys.canonical(arguments), key)[:32]
             count = 0
             if earlier_id:
                 match = _CALL_ID.fullmatch(str(earlier_id))
