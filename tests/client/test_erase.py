@@ -5,8 +5,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tidegate.client import Client
+from tidegate.events.calls import Sweep
+from tidegate.events.codec import Codec
 from tidegate.kafka.catalogue import Topic
 from tidegate.kafka.copies import copy_in
+from tidegate.runtime.changelog import PROGRESS
 
 AGENT = ("--as", "agent-4", "--role", "support")
 SUPERVISOR = ("--as", "sup-1", "--role", "supervisor")
@@ -59,6 +62,20 @@ def test_status_feeds_and_watch_hide_what_kafka_still_keeps(tidegate, desk):
         assert (erased.status, erased.calls[0].arguments, erased.salt) == ("rejected", {}, None)
         assert client.status("after", "kim").calls[0].arguments["amount_cents"] == 24_680
     assert shown("results") == shown("approvals") == {"other", "after"}
+
+
+def test_each_sweep_makes_the_gateway_and_the_dispatcher_write_to_their_changelogs(pipeline):
+    def commits(stage):
+        records = pipeline.records(f"state.{stage}")
+        return sum((seen.key, seen.partition) == (PROGRESS, 0) for seen in records)
+
+    pipeline.start("gateway", "dispatcher")
+    # Taking the task is a commit too, and may pass for the first.
+    for stage, topic in [("gateway", "tool-calls"), ("dispatcher", "controls")] * 3:
+        before, (value, headers) = commits(stage), Codec().encode(Sweep(), topic)
+        pipeline.publish(topic, value, headers=headers, partition=0)
+        pipeline.until(lambda stage=stage, before=before: commits(stage) > before)
+    assert pipeline.settled("dead-letters") == []
 
 
 @pytest.mark.parametrize(

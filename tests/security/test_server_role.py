@@ -69,3 +69,5 @@ async def test_the_printed_rights_are_enough(secured, topic_prefix, tmp_path):
             async with opened as server, mcp.Client(server) as agent:
                 answer = await agent.call_tool("get_order", {"order_id": "not a number"})
                 assert answer.structured_content["status"] == "denied"
+                answer = await agent.call_tool("add_note", {"order_id": "not a number"})
+                assert answer.structured_content["status"] == "denied"
