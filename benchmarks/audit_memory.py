@@ -21,6 +21,8 @@ from tempfile import TemporaryDirectory
 
 from confluent_kafka import Producer
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
 from tests.support.world import PLAIN_DESK
 from tidegate.core.memory import Driver
 from tidegate.events import keys
