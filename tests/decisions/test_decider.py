@@ -109,9 +109,11 @@ async def test_a_verdict_on_the_input_is_final_unless_configured(verdict):
     assert kinds(await ask([first, Fake()], ONE, fallback_on=[FailureKind(verdict)])) == {}
 
 
-@pytest.mark.parametrize(("own", "overall"), [(None, 4), (0.2, PATIENT)])
+@pytest.mark.parametrize(("own", "overall"), [(None, 2 * LONG), (LONG, 100 * LONG)])
 async def test_a_hung_provider_leaves_time_for_its_fallback(own, overall):
-    response = await ask([Fake(hang, timeout=own), Fake(name="second")], ONE, timeout=overall)
+    hung = Fake(hang, timeout=own)
+    asking = ask([hung, Fake(name="second")], ONE, timeout=overall)
+    response = await timed_out(asking, once=lambda: hung.requests)
     assert [call.failure for call in response.calls] == ["timeout", None]
     assert response["spam"].source.provider == "second"
 

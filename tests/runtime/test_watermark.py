@@ -113,12 +113,16 @@ def test_the_dispatchers_watermark_waits_for_intake_and_then_the_router(bench):
     bench.send(request("count a"))
     cluster = Cluster(bench.settings)
     with closing(Watermarks(cluster, "dispatcher", 1, lambda: datetime.now(UTC))) as watermarks:
-        watermarks._wanted.set()
-        bench.until(lambda: "The intake stage" in (watermarks._obstacle or ""))
+
+        def until(condition):
+            """As a worker does, it asks again if a survey has failed."""
+            return bench.until(lambda: watermarks._wanted.set() or condition())
+
+        until(lambda: "The intake stage" in (watermarks._obstacle or ""))
         run_intake(bench)
-        bench.until(lambda: "The router stage" in (watermarks._obstacle or ""))
+        until(lambda: "The router stage" in (watermarks._obstacle or ""))
         bench.run(Listening())
-        survey = bench.until(lambda: watermarks._latest)
+        survey = until(lambda: watermarks._latest)
     bench.answered("a=1")
     assert survey.ends["controls", 0] > bench.records("controls")[-1].offset
 

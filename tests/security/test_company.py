@@ -346,7 +346,6 @@ def test_the_router_takes_its_watermark_with_no_right_to_read_requests(company):
     granted = {r["name"]: r for r in company.rights() if r["role"] == "router"}
     assert "Read" not in repr([granted[f"company.{n}"] for n in ("requests", "commands", "intake")])
     with closing(Watermarks(router, "router", 2, lambda: now)) as watermarks:
-        watermarks._wanted.set()
         survey = company.until(lambda: watermarks.advance([]) or watermarks._latest)
     assert survey.ends["admitted", 0] + survey.ends["admitted", 1] > 0
 
@@ -381,9 +380,8 @@ def test_a_worker_that_lacks_a_right_for_its_timers_or_clock_names_the_remedy(co
 
     router = Cluster(company.settings, "router")
     with closing(Watermarks(router, "router", 2, lambda: datetime.now(UTC))) as watermarks:
-        watermarks._wanted.set()
         with pytest.raises(TidegateError, match=r"describe the group company\.intake.*topics acls"):
-            company.until(lambda: watermarks.advance([]), timeout=30)
+            company.until(lambda: watermarks._wanted.set() or watermarks.advance([]))
 
 
 def test_check_names_each_missing_right(company):
