@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.support.world import PLAIN_DESK
 from tidegate.core.memory import Driver
 from tidegate.events import keys
-from tidegate.events.audit import GENESIS, AuditRecord, link_hash
+from tidegate.events.audit import GENESIS, AuditRecord, chain_partition, link_hash
 from tidegate.events.calls import Report
 from tidegate.events.codec import Codec
 from tidegate.events.models import RouteAnswer
@@ -99,7 +99,7 @@ def fill(settings, wanted):
             link |= {"previous": previous, "entry": entry}
             digest = link_hash(**link)
             heads[record.stage, task] = sequence + 1, digest
-            send("audit", task, AuditRecord(**link, hash=digest))
+            send("audit", chain_partition(task), AuditRecord(**link, hash=digest))
         written += len(records)
         if number % 5000 == 0:
             producer.flush()
