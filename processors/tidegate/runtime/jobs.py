@@ -29,6 +29,7 @@ class Jobs:
         self._runner = runner
         self._ended: deque[tuple[int, asyncio.Task[Report]]] = deque()
         self._tasks: set[asyncio.Task[Report]] = set()
+        self._all_ended = threading.Event()
         if runner is not None:
             self._loop = uvloop.new_event_loop()
             self._thread = threading.Thread(target=self._loop.run_forever, name="jobs", daemon=True)
@@ -37,7 +38,12 @@ class Jobs:
     def start(self, jobs: list[tuple[int, Job]]) -> None:
         if jobs:
             self.running += len(jobs)
+            self._all_ended.clear()
             self._loop.call_soon_threadsafe(self._spawn, jobs)
+
+    def wait(self, seconds: float) -> None:
+        """Until no job is running, or for this long."""
+        self._all_ended.wait(seconds)
 
     def report_unstarted(self, jobs: list[tuple[int, Job]]) -> None:
         """With no report they would count as interrupted, and could end as unknown outcomes."""
@@ -79,6 +85,8 @@ class Jobs:
         def ended(task: asyncio.Task[Report]) -> None:
             self._tasks.discard(task)
             self._ended.append((number, task))
+            if not self._tasks:
+                self._all_ended.set()
 
         assert self._runner is not None
         task = self._loop.create_task(self._runner.run(job))

@@ -46,6 +46,7 @@ log = logging.getLogger("tidegate.kafka")
 
 _IDLE_POLL = 0.2
 _JOB_POLL = 0.002
+_QUICK_JOB = 0.005
 _SAMPLE_SECONDS = 1
 _CATCH_UP_SECONDS = 5
 # For a stage whose positions another's watermark waits for.
@@ -203,8 +204,12 @@ class CommitLoop:
         batch = self.gather()
         gathered = time.monotonic()
         self.commit(batch)
-        more_waits = self._unread or batch.is_full or self._poll_was_full
-        if self._rest and batch.steps and not more_waits:
+        if self._unread or batch.is_full or self._poll_was_full:
+            return
+        if batch.jobs:
+            # A quick target's replies are then taken at once, and share one transaction.
+            self.jobs.wait(_QUICK_JOB)
+        elif self._rest and batch.steps:
             time.sleep(self._rest(gathered - began, time.monotonic() - gathered))
 
     def gather(self) -> Batch:

@@ -7,8 +7,8 @@ off one in every later stage. So the stages that feed the router send in batches
 import asyncio
 from contextlib import suppress
 
-_RESTS_A_COMMIT = 3
-_LONGEST_REST = 0.06
+_RESTS_A_COMMIT = 6
+_LONGEST_REST = 0.03
 _SHARE_WAITED = 1 / 8
 _LONGEST_WAIT = 0.25
 
