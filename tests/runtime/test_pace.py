@@ -7,8 +7,8 @@ from tidegate.runtime.pace import AnswerBatcher, rest_seconds
 
 
 def test_intake_rests_in_proportion_to_a_commit_up_to_a_limit_less_its_steps():
-    assert rest_seconds(stepping=0.001, committing=0.005) == pytest.approx(0.014)
-    assert rest_seconds(stepping=0, committing=10) == 0.06
+    assert rest_seconds(stepping=0.001, committing=0.004) == pytest.approx(0.023)
+    assert rest_seconds(stepping=0, committing=10) == 0.03
     assert rest_seconds(stepping=0.1, committing=0.05) == 0
 
 

@@ -82,15 +82,20 @@ class Policy:
         return limits.partition_key(self.bundle.tools.get(tool), who, arguments)
 
     def counters(self, call: VerdictInput) -> list[limits.Counter]:
-        tool = self.bundle.tools.get(call.tool)
-        if tool is None or call.invalid or call.read_for:
+        if not (added := self._amounts(call)):
             return []
         who = call.proposer or call.requester
-        return limits.counters(call.tool, tool, who, call.arguments, call.facts or {})
+        return limits.counters(call.tool, self.bundle.tools[call.tool], who, call.arguments, added)
+
+    def _amounts(self, call: VerdictInput) -> dict[str, int]:
+        tool = self.bundle.tools.get(call.tool)
+        if tool is None or call.invalid or call.read_for:
+            return {}
+        return limits.amounts(tool, call.arguments, call.facts or {})
 
     def totals_with(self, call: VerdictInput) -> dict[str, int]:
         """The totals as rules see them: with this call's amounts."""
-        return {c.limit: call.totals.get(c.limit, 0) + c.amount for c in self.counters(call)}
+        return {name: call.totals.get(name, 0) + n for name, n in self._amounts(call).items()}
 
     def watched_facts(self, call: VerdictInput, rules: Iterable[Rule]) -> dict[str, Any]:
         """The facts that an approval under these rules is for: those read, and those summed."""
@@ -196,7 +201,7 @@ class Policy:
             return FACTS_UNAVAILABLE
         if failed := plan.required - (call.facts or {}).keys():
             message = f"The fact {min(failed)} has no value of its type for this call."
-        elif negative := [counter.limit for counter in self.counters(call) if counter.amount < 0]:
+        elif negative := [name for name, amount in self._amounts(call).items() if amount < 0]:
             message = f"The call's amount for the limit {negative[0]} is negative."
         else:
             return None

@@ -30,19 +30,27 @@ def partition_key(tool: Signature | None, who: Identity, arguments: dict[str, An
     return _key(tool.partition_by if tool else "principal", who, arguments)
 
 
+def amounts(tool: Signature, arguments: dict[str, Any], facts: dict[str, Any]) -> dict[str, int]:
+    """What a call adds to each limit. One whose fact could not be had is left out, which denies."""
+    return {
+        name: (facts if limit.sum in tool.facts else arguments)[limit.sum] if limit.sum else 1
+        for name, limit in tool.limits.items()
+        if limit.sum not in tool.facts or limit.sum in facts
+    }
+
+
 def counters(
-    name: str, tool: Signature, who: Identity, arguments: dict[str, Any], facts: dict[str, Any]
+    name: str, tool: Signature, who: Identity, arguments: dict[str, Any], added: dict[str, int]
 ) -> list[Counter]:
-    """A limit whose fact could not be had is left out. Such a call is denied."""
     return [
         Counter(
             limit_name,
             f"{stored}:{_key(limit.per or tool.partition_by, who, arguments)}",
-            (facts if limit.sum in tool.facts else arguments)[limit.sum] if limit.sum else 1,
+            added[limit_name],
             None if limit.window == "forever" else limit.window,
         )
         for limit_name, stored, limit in tool.stored_limits(name)
-        if limit.sum not in tool.facts or limit.sum in facts
+        if limit_name in added
     ]
 
 
