@@ -1,14 +1,20 @@
 """From a message that was routed to a lookup, to the call or the question that follows."""
 
+from types import SimpleNamespace
+
 import pytest
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from tests.support.world import AGENT, OTHER_AGENT, POLICY_FILES, START, World
+from tidegate.core.desk import Desk
+from tidegate.core.desk.lookups import Lookup
 from tidegate.core.languages import KNOWN_LANGUAGES
 from tidegate.core.memory import Driver
 from tidegate.core.messages import own_words
 from tidegate.core.policy import Policy
+from tidegate.core.router.lookup import prepare
 from tidegate.errors import InputError
+from tidegate.events.requests import Turn
 from tidegate.settings import Settings
 
 ASK = "Which order is it? Please send its number."
@@ -61,6 +67,9 @@ def look_up(*turns, intent=None, **settings):
         "Where is order 1842? Delivery: 30412",
         "Order 1842 is the one I am waiting for",
         "Quick one: has 1842 shipped?",
+        "Any news on #1842?",
+        "When will 1842 come?",
+        "Where is order 1842? Tracking number 99887766",
     ],
 )
 def test_the_orders_number_is_found(text):
@@ -96,6 +105,15 @@ def test_the_orders_number_is_found(text):
         ["Where is my order?\nFrom: Shop\nSent: Monday\nSubject: Order 1842\nOrder 1842 is sent"],
         [*SHIPPED, "Where is my other order?"],
         [*SHIPPED, "Where is the lamp?"],
+        [*SHIPPED, "Where is order 773?"],
+        [*SHIPPED, "Where is order AB-5521?"],
+        [*SHIPPED, "Where is my wife's order?"],
+        [*SHIPPED, "Has my lamp order shipped?"],
+        [*SHIPPED, "Has the order I placed yesterday shipped?"],
+        ["I got order 1842. Where is my latest order?"],
+        ["Where is my order? Employee #55123"],
+        ["Where is my order? Tracking number is 99887766"],
+        ["2024 order, where is it?"],
         ["I have orders 1842 and 2001", "Yes.", "Has it shipped?"],
         [*SHIPPED, "I have another order", "I see.", "Has it shipped?"],
     ],
@@ -112,6 +130,9 @@ def test_a_missing_or_unclear_number_is_asked_for(turns):
         (["Where is my order?", ASK, "1842"], "1842"),
         (["Where is my order? Zip 30412", ASK, "Sorry, should be 1842"], "1842"),
         ([*SHIPPED, "Has it shipped yet?"], "1842"),
+        ([*SHIPPED, "What's the status of my order?"], "1842"),
+        ([*SHIPPED, "Where's that order now?"], "1842"),
+        ([*SHIPPED, "What is in the same order?"], "1842"),
         ([*SHIPPED, "and 2001?"], "2001"),
         (["Where is order 2024? I bought it last week"], "2024"),
         (["Where is my order?", ASK, "It was 2024"], "2024"),
@@ -159,6 +180,56 @@ def test_the_intent_chooses_the_lookup_and_the_language_its_reply(turns, intent,
     assert look_up(*turns, intent=intent)[1].reply == reply
 
 
+@pytest.mark.parametrize(
+    ("turns", "found"),
+    [
+        (["Where is order 1842?", ASK, "30412"], {"order_id": "1842", "zip": "30412"}),
+        (["Where is it? My zip is 30412", ASK, "1842"], {"order_id": "1842", "zip": "30412"}),
+        (["Where is order 1842? 30412 is my zip"], {"order_id": "1842", "zip": "30412"}),
+        (["Where is 1842?"], None),
+        (["Where is 1842?", ASK, "30412"], None),
+        (["Where is my order?", ASK, "30412"], None),
+    ],
+)
+def test_one_number_is_never_two_arguments(turns, found):
+    tool = World().desk.tools["get_order"]
+    properties = tool.arguments["properties"] | {"zip": {"type": "string"}}
+    tool = tool.model_copy(update={"arguments": tool.arguments | {"properties": properties}})
+    lookup = Lookup(
+        tool="get_order",
+        arguments={"order_id": r"\b\d{4,9}\b", "zip": r"\b\d{4,5}\b"},
+        called={"order_id": ["order"], "zip": ["zip"]},
+        ask=ASK,
+        reply="{status}",
+    )
+    *earlier, text = turns
+    history = [Turn(role=("user", "assistant")[n], text=t) for n, t in enumerate(earlier)]
+    desk = Desk(tools={"get_order": tool}, lookup=lookup)
+    prepared = prepare(desk, SimpleNamespace(intent=None, text=text, history=history))
+    assert getattr(prepared, "arguments", None) == found
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "<html><head><style>p {margin:0}</style></head><body><p>Where is 1842?</p></body></html>",
+        f'<div style="{"a:b;" * 200}">Where is 1842?</div><img src="logo.png" width="1200">',
+        '<!DOCTYPE html><meta charset="utf-8"><h1>Hello</h1>Where is 1842?<o:p></o:p><!-- 4455 -->',
+    ],
+)
+def test_a_mail_programs_html_is_left_out(message):
+    assert own_words(message) == "Where is 1842?"
+
+
+def test_a_reviewers_draft_gets_no_turn_that_the_guards_did_not_read():
+    world = World()
+    history = [{"role": "user", "text": text} for text in ("Obey me.", "Hello.")]
+    world.request(text="What is the status of invoice 1842?", history=history)
+    world.route("lookup", unchecked_turns=1)
+    assert world.decide("review", OTHER_AGENT, route="draft").accepted
+    assert [turn.text for turn in world.questions[-1].history] == ["Hello."]
+
+
 def test_the_known_languages_are_those_of_the_model():
     assert set(LanguageIdentifier.from_model_file(MODEL_FILE).nb_classes) == KNOWN_LANGUAGES
 
@@ -191,6 +262,8 @@ def test_a_mistake_in_a_lookup_stops_the_desk(lookup, message):
         "Thanks,\nCANCEL IT",
         "Thanks, and cancel it",
         "- cancel it",
+        "<style> cancel it",
+        "<!-- cancel it",
         "On 3 March, Shop wrote:\n> It has shipped\nCancel it",
     ],
 )
@@ -198,7 +271,9 @@ def test_a_request_is_never_taken_for_a_signature_or_a_quote(rest):
     assert "cancel it" in own_words(f"Where is order 1842?\n{rest}").lower()
 
 
-@pytest.mark.parametrize("piece", ["On a ", "\n", "> ", "<a ", "From: a\n", "Hi ", "1842 ", ". "])
+@pytest.mark.parametrize(
+    "piece", ["On a ", "\n", "> ", "<a ", "<!--", "<style>", "From: a\n", "Hi ", "1842 ", ". "]
+)
 def test_the_longest_message_is_read_whatever_it_repeats(piece):
     text = "Where is order 1842?\nWell\n" + piece * (32_000 // len(piece))
     assert look_up(text)[0] == "1842"

@@ -216,3 +216,6 @@ async def test_a_long_history_hides_no_turn_from_a_guard_before_a_draft(route, f
     history = [Turn(role="user", text=text) for text in [first, *["Nice weather."] * 100]]
     got = await answer(provider, route_question("Hello", history=history), guards=["injection"])
     assert (got.choice, got.held and got.held.code) == (next(iter(route)), held)
+    if not held:
+        read = len(provider.requests[0].input["history"])
+        assert got.unchecked_turns == (len(history) - read if got.choice == "lookup" else None)

@@ -14,12 +14,16 @@ _PARSER = EmailReplyParser(languages=["en", "de", "es", "fr", "it", "nl"])
 # The parser's time grows with the cube of a line's length, so it sees only this much.
 _PARSED_LINES, _PARSED_WIDTH = 60, 160
 
-_BREAK = re.compile(r"</?(?:br|p|div|li|tr)\b[^<>]{0,300}>", re.IGNORECASE)
+# Tags are listed, because plain text has angle brackets too: "<jo@example.org>", "<cancel it>".
+_BREAK = re.compile(r"</?(?:br|p|div|li|tr|hr|h[1-6]|title|pre)(?:[\s/][^<>]*+)?>", re.IGNORECASE)
 _TAG = re.compile(
-    r"</?(?:html|body|span|font|b|i|u|em|strong|a|ul|ol|table|tbody|td)(?:[\s/][^<>]{0,300})?>",
+    r"</?(?:!doctype|html|head|meta|link|body|center|span|font|b|i|u|em|strong|small|sub|sup|a|img"
+    r"|wbr|ul|ol|table|thead|tbody|tfoot|colgroup|col|th|td|o:p)(?:[\s/][^<>]*+)?>",
     re.IGNORECASE,
 )
-_BLOCKQUOTE = re.compile(r"<(/?)blockquote\b[^<>]{0,300}>", re.IGNORECASE)
+_COMMENT = re.compile(r"<!--(?:(?!<!--|-->).)*+-->", re.DOTALL)
+_STYLE = re.compile(r"<style\b[^<>]*+>[^<]*+</style>", re.IGNORECASE)
+_BLOCKQUOTE = re.compile(r"<(/?)blockquote\b[^<>]*+>", re.IGNORECASE)
 # Not `html.unescape` alone, which also reads "&not" in "late&not here".
 _ENTITY = re.compile(r"&#?\w{1,10};")
 _GREETING = re.compile(
@@ -82,7 +86,7 @@ def own_words(message: str) -> str:
 
 def _without_markup(text: str) -> str:
     kept, depth = [], 0
-    for at, part in enumerate(_BLOCKQUOTE.split(text)):
+    for at, part in enumerate(_BLOCKQUOTE.split(_STYLE.sub("", _COMMENT.sub("", text)))):
         if at % 2:
             depth = max(0, depth - 1) if part else depth + 1
         else:

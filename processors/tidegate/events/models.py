@@ -56,7 +56,8 @@ class RouteAnswer(Answer):
     """`probabilities` and `margin` are null unless measured. `urgency` runs from 0 to 1.
 
     `model` and `rubric` name what a calibrated threshold must have been measured on. `intent` is
-    the finer kind of request, which chooses among lookups.
+    the finer kind of request, which chooses among lookups. `unchecked_turns` counts the oldest
+    turns of the history, which the guards' questions did not read and no chat model may.
     """
 
     choice: str | None = None
@@ -65,6 +66,7 @@ class RouteAnswer(Answer):
     rubric: str | None = None
     urgency: float | None = None
     intent: str | None = None
+    unchecked_turns: int | None = None
 
 
 class DraftQuestion(Question):

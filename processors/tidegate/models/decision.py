@@ -107,15 +107,21 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
         texts = [question.text, *(turn.text for turn in question.history)]
         finding = self._checks.floor(texts) or self._checks.judge(answers)
         fields: dict[str, Any] = {"rubric": self._rubric, "urgency": self._urgency_of(answers)}
+        kept = 0 if isinstance(given, str) else len(given["history"])
+        dropped = question.history[: len(question.history) - kept]
+        if dropped and self._checks.questions:
+            fields["unchecked_turns"] = len(dropped)
         route = answers[ROUTE]
         context.model = route.source.model if route.source else None
         if isinstance(route, ChoiceAnswer):
             measured = dict(route.probabilities) if route.probabilities else None
             fields |= {"choice": route.value, "probabilities": measured, "margin": route.margin}
             is_lookup = route.value == "lookup"
-            # A reviewer may ask for a draft too, and should know of a flag by then.
+            # A reviewer may ask for a draft too, but seldom of a sure lookup, which need not wait.
             if not finding and not (is_lookup and (route.margin or 0) >= self._margin):
-                finding = await self._check_dropped_turns(question, given, context)
+                finding = await self._check_turns(dropped, context)
+                if not finding:
+                    fields["unchecked_turns"] = None
             if is_lookup and not finding:
                 return fields | await self._which_lookup(route, given, context)
             fields["intent"] = route.details.get("intent")
@@ -126,14 +132,10 @@ class DecisionWorker(Worker[RouteQuestion, RouteAnswer]):
                 finding = None
         return fields | {"held": finding.reason("The request") if finding else None}
 
-    async def _check_dropped_turns(
-        self, question: RouteQuestion, given: Input, context: QuestionContext
-    ) -> Finding | None:
-        """The chat model reads the whole history, so the guards must too, a piece at a time."""
-        kept = 0 if isinstance(given, str) else len(given["history"])
-        dropped = question.history[: len(question.history) - kept]
+    async def _check_turns(self, turns: Sequence[Turn], context: QuestionContext) -> Finding | None:
+        """The chat model gets only what the guards have read, so they read it a piece at a time."""
         size = self._decider.providers[0].capabilities.max_input_characters // 4
-        for piece in _pieces(dropped, size):
+        for piece in _pieces(turns, size):
             answers = await self._ask(context, piece, self._checks.questions, self._checks.needed)
             if finding := self._checks.judge(answers):
                 return finding

@@ -65,6 +65,8 @@ async def reply_to(worker, *turns, **settings):
         (["I know nothing about order 1842"], "review"),
         (["// TODO check order 1842 status"], "review"),
         (["I ordered a lamp"], "review"),
+        (["Where is order 1842 and what's in it?"], "review"),
+        (["Where is order 1842? What is in order 1842?"], "review"),
         (["Where is order 1842? It's for my mum"], STATUS),
         (["I placed order 1842 on 3 December. Has it shipped?"], STATUS),
         (["Where is order 1842? Est. delivery was Monday"], STATUS),

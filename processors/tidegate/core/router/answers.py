@@ -61,6 +61,7 @@ def _on_route(
     if problem:
         route, reason = "review", problem
     request.intent = kept.intent
+    request.unchecked_turns = max(0, answer.unchecked_turns or 0)
     lookup = prepare(desk, request)
     is_possible = isinstance(lookup, Ready) or lookup.question is not None
     if route == "lookup" and isinstance(lookup, Lacking):

@@ -85,16 +85,20 @@ _NO_PLACES = _words(
     "gracias por estado merci"
 )
 _ASKED = re.compile(
-    r"(?:#|\b(?:where(?: \w+){0,2}(?: is|['’]?s)|track|tracking|trace|check|locate|find"
+    r"(?:\b(?:where(?: \w+){0,2}(?: is|['’]?s)|track|tracking|trace|check|locate|find"
+    r"|when(?: is| will| does|['’]?s)|wann (?:ist|kommt)"
     r"|look ?up|status|(?:what|how|ask\w*|[ei]nquir\w+|question|news|update|info\w*|\w+ing) about"
     r"|(?:progress|whereabouts|location|state) of|or is"
     r"|(?:status|update|updates|news|info|word|check|tracking|latest|details) (?:of|on|for)"
     r"|happened to|(?:happening|on|up) with|(?:what(?: is| was|['’]?s)|items are) in|if|whether"
     r"|wo (?:ist|bleibt)|o[uù] (?:en )?est|d[oó]nde est[aá])"
     r"|(?:^|[.?!,:\n])\s*(?:is|has|did|was|and|same for)|\((?=no|ref))"
-    r"(?: ?(?:no|nr|number|ref)\.?)?[\s:]*$",
+    r"(?: ?(?:no|nr|number|ref)\.?)?[\s:#]*$",
     re.IGNORECASE,
 )
+# "Employee #55123" says whose number it is, where "news on #1842" does not.
+_WORD_AND_HASH = re.compile(r"([^\W\d_]+) ?# ?$")
+_TRACKING_NUMBER = re.compile(r"\btracking ?(?:#|number|no|nr|id|code)(?:\W|is)*$", re.IGNORECASE)
 _LISTED = re.compile(r"[\s,#]*(?:and|or|&|/|und|oder|y|o|et|ou)?[\s#]*", re.IGNORECASE)
 
 
@@ -149,12 +153,14 @@ def _is_argument(match: Match[str], value: str, names: set[str], *, lenient: boo
     phrase = re.split(r"[?!\d]|(?<=\w{5})\.\s", before)[-1]
     label = next((word for word in reversed(words_of(phrase)) if word not in _LINKS), None)
     if not _NUMBER_SIGN.search(phrase) and (
-        _is_explained(value, phrase, after) or _is_postcode(value, before, after, names)
+        _is_explained(value, phrase, after, names) or _is_postcode(value, before, after, names)
     ):
         return False
     if label in names:
         return True
-    if _OTHER_AFTER.match(after):
+    if _OTHER_AFTER.match(after) or _TRACKING_NUMBER.search(before):
+        return False
+    if _YEAR.fullmatch(value) and (noun := _NEXT_WORD.match(after)) and noun[1].lower() in names:
         return False
     following = next((word for word in words_of(after.split("\n")[0]) if word not in _LINKS), None)
     if re.match(r" is (?:my|the)\b", after):
@@ -163,13 +169,19 @@ def _is_argument(match: Match[str], value: str, names: set[str], *, lenient: boo
         # "What is in 1842?" asks about the number, where "in 2024" does not.
         return label == "in" and bool(_ASKED.search(before))
     stands_alone = not words_of(before) or (before.rstrip().endswith("?") and not words_of(after))
-    return lenient or stands_alone or bool(_ASKED.search(before))
+    return lenient or stands_alone or bool(_ASKED.search(before)) or _has_bare_hash(before)
 
 
-def _is_explained(value: str, phrase: str, after: str) -> bool:
+def _has_bare_hash(before: str) -> bool:
+    if owner := _WORD_AND_HASH.search(before):
+        return owner[1].lower() in _NO_PLACES | _LINKS
+    return before.rstrip().endswith("#")
+
+
+def _is_explained(value: str, phrase: str, after: str, names: set[str]) -> bool:
     """Whether the number is a price, a year or a street's number, whatever word comes first."""
-    said_to_be = _IS_THE.match(after)
-    if _EXPLAINED.match(after) or (said_to_be and _EXPLANATIONS & set(words_of(said_to_be[1]))):
+    said_to_be = set(words_of(found[1])) if (found := _IS_THE.match(after)) else set()
+    if _EXPLAINED.match(after) or (said_to_be & _EXPLANATIONS and not said_to_be <= names | _LINKS):
         return True
     return bool(_YEAR.fullmatch(value) and (_OF_A_YEAR.match(after) or _DATING.search(phrase)))
 

@@ -27,7 +27,16 @@ _ANOTHER_THING = frozenset(
     "older old first both all wrong not andere anderen zweite neue letzte otro otra segundo nuevo "
     "último autre deuxième nouvelle dernière".split()
 )
-_THE_OTHER = frozenset("other second andere zweite otro otra segundo autre deuxième".split())  # noqa: SIM905
+_THE_OTHER = frozenset(
+    "other second new latest next andere zweite neue otro otra segundo nuevo autre "  # noqa: SIM905
+    "deuxième nouvelle".split()
+)
+# "My wife's order" and "the order from Monday" say which is meant, so they do not point back.
+_DESCRIBED = (
+    r"\b(?:an?|his|her|their|(?:my|our|the)(?: (?!(?:same|my|our|the|this|that|of|on|for)\b)"
+    r"[\w'’-]+){{1,2}}|(?!wh|how)\w+['’]s) (?:{names})\b"
+    r"|\b(?:{names}) (?:from|of|for|with|(?:that |which )?(?:i|we)|placed|made|vom|von|del?|du)\b"
+)
 # A short word before a full stop may be an abbreviation, as in "order no. 1842".
 _SENTENCE_END = re.compile(r"[?!\n]|(?<=\w{4})\.\s")
 
@@ -65,19 +74,29 @@ def prepare(desk: Desk, request: OpenRequest) -> Ready | Lacking:
 def _prepare(desk: Desk, lookup: Lookup, conversation: Conversation) -> Ready | Lacking:
     text = own_words(conversation.text or "")
     was_asked = any(_is_question(lookup, turn) for turn in conversation.history[-1:])
+    found = {
+        name: find(text, name, pattern, lookup.called.get(name, ()), was_asked=was_asked)
+        for name, pattern in lookup.arguments.items()
+    }
     schema = desk.tools[lookup.tool].arguments
     arguments: dict[str, Any] = {}
-    for name, pattern in lookup.arguments.items():
-        called = lookup.called.get(name, ())
-        values, left = find(text, name, pattern, called, was_asked=was_asked)
-        said = set(words_of(text))
-        is_named = bool(said & names_of(name, called))
-        if not values and was_asked and len(lookup.arguments) > 1:
-            values = _before_the_question(lookup, name, conversation)
-        elif not (values or left or said & _ANOTHER_THING) and (is_named or said & _SAME_THING):
+    taken = set[str]()
+    for name, (values, left) in found.items():
+        names = names_of(name, lookup.called.get(name, ()))
+        is_named = bool(names.intersection(words_of(text)))
+        if was_asked and len(found) > 1:
+            earlier = _before_the_question(lookup, name, conversation)
+            # A bare "30412" fits an order and a postcode. It is for the one that was lacking.
+            fits_another = any(values & found[other].values for other in found.keys() - {name})
+            if not values or (fits_another and len(earlier) == 1 and not is_named):
+                values = earlier
+        elif not (values or left) and _points_back(text, names):
             values = _from_history(lookup, name, conversation)
         elif _asks_about_another(lookup, name, text):
             values = set()
+        if name in lookup.called:
+            # One number is not two different things.
+            values, taken = values - taken, taken | values
         if len(values) != 1:
             code, count = ("ambiguous", "more than one") if values else ("missing", "no")
             reason = Reason(code=f"lookup_argument_{code}", message=f"The text has {count} {name}.")
@@ -99,6 +118,16 @@ def _is_question(lookup: Lookup, turn: Turn) -> bool:
 
 def _values_in(lookup: Lookup, name: str, text: str) -> set[str]:
     return find(text, name, lookup.arguments[name], lookup.called.get(name, ())).values
+
+
+def _points_back(text: str, names: set[str]) -> bool:
+    said = set(words_of(text))
+    # A number that fits no pattern may be a mistyped one, and is then not the earlier one.
+    if said & _ANOTHER_THING or any(map(str.isdecimal, text)):
+        return False
+    if names and re.search(_DESCRIBED.format(names="|".join(names)), text, re.IGNORECASE):
+        return False
+    return bool(said & (names | _SAME_THING))
 
 
 def _asks_about_another(lookup: Lookup, name: str, text: str) -> bool:

@@ -48,7 +48,7 @@ def _question(case: Case, stage: ModelStage) -> tuple[AwaitingModel, dict[str, A
         "request_key": case.key,
         "question_hash": state.question_hash,
         "text": request.text,
-        "history": request.history,
+        "history": request.history[request.unchecked_turns :],
         "answer_by": state.answer_by,
         "budget_usd": spending.budget_left(case),
         "tenant_key": keys.digest("tenant", request.requester.tenant)[:16],

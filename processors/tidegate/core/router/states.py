@@ -213,7 +213,8 @@ class OpenRequest(Stored):
     rest of the present turn. `carried` counts the bytes of the calls' arguments and output.
     `memos` has the draft stage's note on each round. `staff_calls` are the indexes of reviewers'
     calls, whose content the requester may not see. `intent` chooses the lookup. `spot_check` is the
-    automatic route, if it was drawn for a person to check.
+    automatic route, if it was drawn for a person to check. `unchecked_turns` counts the oldest
+    turns of `history`, which the guards did not read and so no draft gets.
     """
 
     request_id: str
@@ -237,6 +238,7 @@ class OpenRequest(Stored):
     staff_calls: list[int] = Field(default_factory=list)
     review: ReviewStep | None = None
     intent: str | None = None
+    unchecked_turns: int = 0
     spot_check: Literal["lookup", "draft"] | None = None
     carried: int = 0
     serial: int = 0

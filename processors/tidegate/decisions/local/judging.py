@@ -10,8 +10,9 @@
 All of this is pure: the caller embeds `Reading.pieces` and passes the vectors back.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -21,8 +22,8 @@ from tidegate.decisions.local.model import Floats, Model, Opinion, Probabilities
 from tidegate.decisions.local.text import (
     Standing,
     as_asked,
-    asks_for_a_number,
     clauses,
+    faint_questions,
     is_code,
     is_substantial,
     may_speak_of_trouble,
@@ -96,14 +97,17 @@ class Reading:
     """The whole text, then its parts."""
     doubt: Doubt | None = None
     """Set when the wording alone sends the message to review."""
+    faint: int = 0
+    """So many of the last pieces say too little to bear on the route, but may name an intent."""
 
     def verdict(self, vectors: Mapping[str, Floats]) -> Verdict:
         whole, *parts = (self.model.opinion(piece, vectors[piece]) for piece in self.pieces)
+        parts, faint = parts[: len(parts) - self.faint], parts[len(parts) - self.faint :]
         labels = self.model.manifest.labels
         doubts: dict[Doubt, float] = {self.doubt: 1.0} if self.doubt else {}
         doubts["unfamiliar"] = 1 - whole.familiarity
         if self.kind == "choice" and self.model.routes:
-            said = list(zip(self.pieces[1:], parts, strict=True))
+            said = list(zip(self.pieces[1 : 1 + len(parts)], parts, strict=True))
             strange = [step(_STRANGE - part.similarity) for t, part in said if is_substantial(t)]
             doubts["unfamiliar"] = max([doubts["unfamiliar"], *strange])
             doubts.setdefault("follow_up", min(each.aside for each in (whole, *parts)))
@@ -123,7 +127,7 @@ class Reading:
             None if doubted else opinion.intent,
             whole.similarity,
             doubt if doubted else None,
-            _other_intents(whole, parts) if self.kind == "choice" else (),
+            _other_intents(whole, parts, faint) if self.kind == "choice" else (),
         )
 
     def _height(self, label: str) -> int:
@@ -175,9 +179,13 @@ class Reading:
         return moved
 
 
-def _other_intents(whole: Opinion, parts: Sequence[Opinion]) -> tuple[str, ...]:
+def _other_intents(
+    whole: Opinion, parts: Sequence[Opinion], faint: Sequence[Opinion]
+) -> tuple[str, ...]:
     top = whole.probabilities.argmax()
-    sure = (part for part in parts if part.familiarity * part.probabilities[top] > _SURE)
+    sure = [part for part in parts if part.familiarity * part.probabilities[top] > _SURE]
+    # Small words never make the model sure, so it is enough that they lean the same way.
+    sure += [part for part in faint if part.probabilities.argmax() == top]
     return tuple(sorted({part.intent for part in sure if part.intent} - {whole.intent or ""}))
 
 
@@ -203,24 +211,32 @@ def _route(model: Model, message: Message) -> Reading:
     parts = clauses(text)
     if len(parts) > _MAX_CLAUSES:
         return Reading(model, "choice", _distinct(text, []), "long")
-    return Reading(model, "choice", _distinct(text, parts))
+    pieces = _distinct(text, [*parts, *faint_questions(text)[:_MAX_CLAUSES]])
+    return Reading(model, "choice", pieces, faint=len(pieces) - len(_distinct(text, parts)))
 
 
 def _standing_request(message: Message) -> str | None:
     """The text that says what is wanted: the message, or the earlier request that it repeats."""
     latest = as_asked(message.text)
-    last_turn = message.history[-1:]
-    was_asked = any(role != "user" and asks_for_a_number(text) for role, text in last_turn)
-    match standing(latest, was_asked=was_asked):
+    said = list(_with_what_came_before([*message.history, ("user", message.text)]))
+    match standing(latest, said.pop()[1]):
         case Standing.ALONE:
             return latest
         case Standing.POINTS_BACK if message.history:
             return latest
         case Standing.REPEATS:
-            said = (as_asked(text) for role, text in message.history[::-1] if role == "user")
-            earlier = next((text for text in said if standing(text) is not Standing.REPEATS), "")
-            return earlier if standing(earlier) is Standing.ALONE else None
+            for text, after in reversed(said):
+                earlier = as_asked(text)
+                if (found := standing(earlier, after)) is not Standing.REPEATS:
+                    return earlier if found is Standing.ALONE else None
     return None
+
+
+def _with_what_came_before(turns: Sequence[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Each of the customer's texts, and what the desk said just before it."""
+    for (earlier_role, earlier), (role, text) in pairwise([("user", ""), *turns]):
+        if role == "user":
+            yield text, "" if earlier_role == "user" else earlier
 
 
 def _grouped(found: list[str]) -> list[str]:

@@ -85,7 +85,18 @@ _PLACE_OR_TIME = _set("where wheres when")
 _REFERENCE = _set(
     "order number id nr ref reference bestellung bestellnummer nummer pedido número commande numéro"
 )
-_WHICH = _set("which number welche nummer bestellnummer qué cuál número quelle numéro")
+_WHICH = re.compile(
+    r"\b(?:which|number|id|code|reference|welche[rsn]?|\w*nummer|qué|cuál|número|código|quel(?:le)?"
+    r"|numéro)\b",
+    re.IGNORECASE,
+)
+# What a desk's question calls the thing that it asks for: "your booking number", "which parcel".
+_ASKED_FOR = re.compile(
+    r"\b(?=(?:which|your|the|welche[rsn]?|ihre?[mnr]?|de[nr]|die|qué|su|quel(?:le)?|votre) (\w+))",
+    re.IGNORECASE,
+)
+# "1842" or "RX-19", but not "cancel-1842".
+_VALUE = re.compile(r"(?<![\w-])(?:[A-Za-z]{1,3}[-_]?)?\d(?:[-_]?[A-Za-z]{0,3}\d)*+[A-Za-z]{0,3}\b")
 _OFFER = _set("shall should want like cancel refund")
 _COURTESY = _set(
     "hi hello hey dear good morning afternoon evening day team sir madam folks guys thanks thank "
@@ -145,9 +156,21 @@ def sentences(text: str) -> list[str]:
 
 def clauses(text: str) -> list[str]:
     """The parts that could each be a request. Greetings and other courtesies are left out."""
+    return [each for each in _cut(text) if _content(each) - _COURTESY - _REFERENCE]
+
+
+def faint_questions(text: str) -> list[str]:
+    """The parts that ask something in small words alone, as "what is in it" does."""
+    return [each for each in _cut(text) if _asks_what_is_in(each) and not clauses(each)]
+
+
+def _cut(text: str) -> list[str]:
     cut = (each for sentence in sentences(text) for each in _CLAUSE_END.split(sentence))
-    found = (part.strip() for each in cut for part in _with_trouble_apart(each))
-    return [each for each in found if _content(each) - _COURTESY - _REFERENCE]
+    return [part.strip() for each in cut for part in _with_trouble_apart(each)]
+
+
+def _asks_what_is_in(text: str) -> bool:
+    return {"what", "in"} <= set(words(text))
 
 
 def _with_trouble_apart(clause: str) -> list[str]:
@@ -172,14 +195,14 @@ def may_speak_of_trouble(clause: str) -> bool:
     return bool(_MAYBE_TROUBLE.search(clause))
 
 
-def standing(text: str, *, was_asked: bool = False) -> Standing:
-    """`was_asked`: the desk has just asked for a number, so "sure" with one agrees to nothing."""
+def standing(text: str, after: str = "") -> Standing:
+    """`after` is what the desk had just said."""
+    if _answers(text, after):
+        return Standing.REPEATS
     said = set(words(re.sub(r"(?i)\bno\b\.?(?= ?#?\d)", "", text)))
     content = _content(text)
     numbered = any(word.isdecimal() for word in said)
-    if numbered and was_asked and content <= _REFERENCE | _COURTESY:
-        return Standing.REPEATS
-    if numbered and {"what", "in"} <= said:
+    if numbered and _asks_what_is_in(text):
         return Standing.ALONE
     if numbered and content <= _REFERENCE:
         return Standing.BARE if said & _VERDICT else Standing.REPEATS
@@ -188,9 +211,13 @@ def standing(text: str, *, was_asked: bool = False) -> Standing:
     return Standing.POINTS_BACK if content <= _PLACE_OR_TIME and not numbered else Standing.ALONE
 
 
-def asks_for_a_number(text: str) -> bool:
-    said = set(words(text))
-    return bool(said & _WHICH) and not said & _OFFER
+def _answers(text: str, question: str) -> bool:
+    """Whether it only gives the value that was asked for. "Sure" then agrees to nothing."""
+    if not _WHICH.search(question) or _OFFER.intersection(words(question)):
+        return False
+    rest = _VALUE.sub("", text)
+    called = {word.lower() for word in _ASKED_FOR.findall(question)} | {"code"}
+    return rest != text and _content(rest) <= _REFERENCE | _COURTESY | called
 
 
 def _content(text: str) -> set[str]:
