@@ -15,6 +15,7 @@ from tidegate.events import Principal, keys
 from tidegate.kafka.acls import rights
 from tidegate.kafka.catalogue import Topics
 from tidegate.kafka.cluster import Cluster
+from tidegate.serve.backend import Backend
 from tidegate.serve.mcp import KEY_META, REPEAT_OF, STATUS_TOOL
 from tidegate.serve.mcp_local import local_server
 
@@ -27,10 +28,10 @@ def command_line(desk, *more):
 
 
 @asynccontextmanager
-async def connected(desk, patience=25, **options):
+async def connected(desk, patience=25, who=AGENT, **options):
     """A new server each time, with no memory of the last."""
     async with (
-        local_server(desk.settings, AGENT, patience=patience, **options) as server,
+        local_server(desk.settings, who, patience=patience, **options) as server,
         mcp.Client(server) as agent,
     ):
         yield agent
@@ -80,11 +81,20 @@ async def test_a_calls_id_confirms_no_guess_without_the_deployments_salt(desk):
     note = {"order_id": "1842", "note": "a short secret"}
     async with connected(desk) as agent:
         call_id = (await call(agent, "add_note", **note))["call_id"]
-    salts = "mcp/1", Cluster(desk.settings).applied.id_salt
-    found = [keys.digest(salt, "add_note", note, None)[:32] in call_id for salt in salts]
-    assert found == [False, True]
+    async with connected(desk, who=Principal(id="guesser")) as agent:
+        assert (await call(agent, "add_note", **note))["call_id"] != call_id
+    salt = Cluster(desk.settings).applied.id_salt
+    assert call_id == f"mcp-{keys.digest(salt, None, AGENT.id, 'add_note', note, None)[:32]}-1"
     topics = Topics(desk.settings)
     assert topics.name("layout") not in {right.name for right in rights(topics, "auditor")}
+
+
+async def test_a_deployment_with_no_salt_keeps_the_ids_that_a_retry_must_find(desk, monkeypatch):
+    monkeypatch.setattr(Backend, "id_salt", lambda _: asyncio.sleep(0))
+    note = {"order_id": "1842", "note": "from before the upgrade"}
+    async with connected(desk) as agent:
+        call_id = (await call(agent, "add_note", **note))["call_id"]
+    assert call_id == f"mcp-{keys.digest('mcp/1', 'add_note', note, None)[:32]}-1"
 
 
 async def test_a_hosts_key_tells_identical_writes_apart(desk):

@@ -146,9 +146,7 @@ class Tools:
         fields = {"operation": operation, "text": meta.get(WORDS_META) or words or None}
         envelope = checked(Envelope, fields | {"request_id": f"{PREFIX}{new_id()}-0"})
         if not self._tools[tool].read_only:
-            # Audit holds the id, and without a salt it would confirm a guess at the arguments.
-            salt, key = await self._backend.id_salt() or "mcp/1", meta.get(KEY_META)
-            stem = PREFIX + keys.digest(salt, tool, keys.canonical(arguments), key)[:32]
+            stem = await self._stem(caller, tool, arguments, meta.get(KEY_META))
             count = 0
             if earlier_id:
                 match = _CALL_ID.fullmatch(str(earlier_id))
@@ -167,6 +165,16 @@ class Tools:
             # The id holds the tool and its arguments, so this is a retry in other words.
             return _answer(call_id, await self._status(caller, call_id), repeated=True)
         return _answer(call_id, result, repeated=repeated)
+
+    async def _stem(self, caller: Caller, tool: str, arguments: dict[str, Any], key: Any) -> str:
+        """Audit holds the id, which must confirm no guess at the arguments.
+
+        So it is salted, and it differs by caller: else anyone could make the guessed call and
+        compare the ids. A deployment with no salt must go on making the ids that it always has.
+        """
+        who, salt = caller.identity, await self._backend.id_salt()
+        scope = (salt, who.tenant, who.id) if salt else ("mcp/1",)
+        return PREFIX + keys.digest(*scope, tool, keys.canonical(arguments), key)[:32]
 
     async def _status(self, caller: Caller, call_id: str, wait: float = 0) -> Result | None:
         if not _CALL_ID.fullmatch(call_id):
