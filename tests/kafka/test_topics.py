@@ -48,6 +48,16 @@ def test_apply_never_makes_erased_content_stay_longer(lag, mended):
     assert drift(settings, approvals, approvals.config | {"max.compaction.lag.ms": lag}) == mended
 
 
+def test_an_erasures_mark_outlasts_the_records_that_it_hides():
+    def topics(**retention):
+        return Topics(load_settings(EXAMPLE_DESK, kafka={"retention": retention}))
+
+    assert topics()["erasures"].retention.days == 400
+    assert topics(results="730d")["erasures"].retention.days == 737
+    with pytest.raises(InputError, match="erased content would show again"):
+        topics(erasures="7d")
+
+
 @pytest.mark.parametrize("name", ["audits", "state.router"])
 def test_retention_is_set_only_for_a_topic_that_has_one(name):
     with pytest.raises(InputError, match="It takes: requests"):

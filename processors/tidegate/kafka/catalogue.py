@@ -17,6 +17,8 @@ from tidegate.settings.kafka import StageName
 
 STAGES: tuple[str, ...] = get_args(StageName)
 AUTHORITY_STAGES = ("intake", "router", "gateway", "dispatcher")
+# By default Kafka closes a segment after a week, and it deletes only whole segments.
+KAFKAS_SEGMENT = timedelta(days=7)
 LAYOUT = "layout"
 _EACH_EVENT_TOOL = "{tool}"
 
@@ -96,6 +98,19 @@ class Topics:
                 choices = ", ".join(topic.name for topic in self if not topic.compact)
                 raise InputError(f"kafka.retention names {name!r}. It takes: {choices}.")
             self._topics[name] = self._topics[name].model_copy(update={"retention": retention})
+        self._keep_erasures_longest(is_chosen="erasures" in settings.kafka.retention)
+
+    def _keep_erasures_longest(self, *, is_chosen: bool) -> None:
+        """If a mark went before the records that it hides, readers would show them again."""
+        hidden = max(self[name].retention or timedelta() for name in ("results", "admitted"))
+        marks, needed = self["erasures"], hidden + KAFKAS_SEGMENT
+        if marks.retention and marks.retention < needed:
+            if is_chosen:
+                raise InputError(
+                    "kafka.retention must keep erasures a week longer than results and admitted, "
+                    "or erased content would show again."
+                )
+            self._topics["erasures"] = marks.model_copy(update={"retention": needed})
 
     def __iter__(self) -> Iterator[Topic]:
         return iter(self._topics.values())

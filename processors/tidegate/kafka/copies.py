@@ -7,7 +7,7 @@ from typing import NamedTuple
 from confluent_kafka import KafkaError
 
 from tidegate.core.router import sweeping
-from tidegate.kafka.catalogue import Topic, milliseconds
+from tidegate.kafka.catalogue import KAFKAS_SEGMENT, Topic, milliseconds
 from tidegate.kafka.cluster import Cluster
 from tidegate.settings import Settings
 
@@ -20,7 +20,6 @@ _WITHOUT_CONTENT = (
     "command-results",
     "erasures",
 )
-_KAFKAS_SEGMENT_MS = 7 * 24 * 3600 * 1000
 # Kafka's word for no limit is -1 or the largest long.
 _CENTURY_MS = 100 * 365 * 24 * 3600 * 1000
 
@@ -51,7 +50,7 @@ def copy_in(topic: Topic, actual: Mapping[str, str] | None, erased_at: datetime)
     else:
         # Kafka deletes whole segments, and the one that is open now takes records for a while yet.
         limit = int(config.get("retention.ms") or -1)
-        more = int(config.get("segment.ms") or _KAFKAS_SEGMENT_MS)
+        more = int(config.get("segment.ms") or milliseconds(KAFKAS_SEGMENT))
     is_bounded = limit >= 0 and limit + more < _CENTURY_MS
     until = erased_at + timedelta(milliseconds=limit + more) if is_bounded else None
     return Copy(topic.full_name, until, topic.compact, actual is not None)
