@@ -144,7 +144,7 @@ def test_deleting_a_saved_head_is_retention_only_once_it_is_old(day, evidence, d
 
 def test_the_manuals_script_checks_a_chain_with_none_of_our_code(evidence, tmp_path):
     manual = (Path(__file__).parents[2] / "docs/reference/audit-log.md").read_text()
-    (script,) = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    script, _ = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     assert "tidegate" not in script
 
     def run(evidence):

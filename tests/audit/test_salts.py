@@ -1,6 +1,10 @@
 """The log confirms no guess at a request's content, except for someone who holds its salt."""
 
+import json
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +16,6 @@ from tidegate.audit.evidence import SeenEffect
 from tidegate.audit.exports import read_export
 from tidegate.core.intake import Intake
 from tidegate.events import keys, salts
-from tidegate.events.calls import Effect
 from tidegate.events.codec import Codec
 
 ONE, TWO, _ = MANAGERS
@@ -62,6 +65,22 @@ def test_whoever_keeps_a_results_salt_can_prove_the_text(hotel):
     *_, allow = (each for each in hotel.entries("verdict") if each.dedup_key == verdict.dedup_key)
     assert allow.facts.arguments["why"] == "sha256:" + keys.digest("text", of_call, SECRET)
     assert hotel.entries("route")[0].text_digest == keys.text_digest(result.salt, SECRET)
+    assert hotel.entries("command")[0].note_digest == keys.text_digest(result.salt, SECRET)
+
+
+def test_the_manuals_script_finds_a_targets_call_with_none_of_our_code(hotel, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/reference/audit-log.md").read_text()
+    _, script = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    assert "tidegate" not in script
+    export = exported(evidence_of(hotel), tmp_path / "audit.jsonl")
+    (effect,) = (each for each in hotel.events("outbox") if each.tool == "credit")
+
+    def found(arguments):
+        given = [export, effect.dedup_key, "credit", json.dumps(arguments)]
+        return subprocess.check_output([sys.executable, "-I", "-S", "-c", script, *given])
+
+    assert found(effect.arguments).split() == [b"r", GUEST["id"].encode()]
+    assert found(effect.arguments | {"why": "other words"}) == b""
 
 
 def test_the_outbox_opens_only_its_own_arguments(hotel):
@@ -102,8 +121,9 @@ def test_intake_draws_a_new_salt_each_time():
 
 
 @pytest.mark.parametrize("encoding", ["avro", "json"])
-def test_an_effect_of_version_1_keeps_its_salt_in_a_header(hotel, encoding):
-    effect = next(hotel.events("outbox"))
-    value, headers = Codec(encoding, version=1).encode(effect, "outbox")
-    assert effect.salt.encode() not in value
-    assert Codec().decode(Effect, value, headers).audit_key == effect.audit_key != effect.dedup_key
+@pytest.mark.parametrize("topic", ["outbox", "results"])
+def test_version_1_keeps_the_salt_in_a_header(hotel, encoding, topic):
+    event = next(hotel.events(topic))
+    value, headers = Codec(encoding, version=1).encode(event, topic)
+    assert event.salt.encode() not in value
+    assert Codec().decode(type(event), value, headers).salt == event.salt

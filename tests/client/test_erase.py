@@ -5,8 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tidegate.client import Client
+from tidegate.events import Result, keys
 from tidegate.events.calls import Sweep
 from tidegate.events.codec import Codec
+from tidegate.events.erasure import Erased
 from tidegate.kafka.catalogue import Topic
 from tidegate.kafka.copies import copy_in
 from tidegate.runtime.changelog import PROGRESS
@@ -62,6 +64,23 @@ def test_status_feeds_and_watch_hide_what_kafka_still_keeps(tidegate, desk):
         assert (erased.status, erased.calls[0].arguments, erased.salt) == ("rejected", {}, None)
         assert client.status("after", "kim").calls[0].arguments["amount_cents"] == 24_680
     assert shown("results") == shown("approvals") == {"other", "after"}
+
+
+def test_a_feed_hides_the_salt_that_version_1_put_in_a_header(pipeline):
+    result = Result(
+        request_id="r", principal_id="kim", status="completed", final=True, at=NOW, salt="5a17"
+    )
+    value, headers = Codec(version=1).encode(result, "results")
+    pipeline.publish("results", value, headers=headers)
+
+    def shows_salt():
+        with Client(pipeline.settings) as client, client.results(until_end=True) as feed:
+            (record,) = feed
+        return "5a17" in repr(record)
+
+    assert shows_salt()
+    pipeline.publish("erasures", None, key=Erased(keys.requester_key(None, "kim"), NOW).key)
+    assert not shows_salt()
 
 
 def test_each_sweep_makes_the_gateway_and_the_dispatcher_write_to_their_changelogs(pipeline):

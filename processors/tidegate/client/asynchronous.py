@@ -14,6 +14,7 @@ from tidegate.client.link import Link
 from tidegate.client.payloads import Token
 from tidegate.client.switchboard import Switchboard
 from tidegate.events import Approval, Command, CommandResult, Envelope, Result
+from tidegate.events.erasure import erased_result
 from tidegate.settings import Settings, load_settings
 
 DEFAULT_TIMEOUT = 60.0
@@ -110,7 +111,7 @@ class AsyncClient:
                             while not (latest and latest.final):
                                 note((await anext(feed)).event)
                     break
-        return latest and erasures.applied_to(latest)
+        return erased_result(latest) if latest and erasures.covers(latest) else latest
 
     async def command(
         self,

@@ -6,6 +6,7 @@ from typing import Any, Self
 from tidegate.client.feed import AsyncFeed, E, Record
 from tidegate.client.link import Link
 from tidegate.events import Approval, Result, keys
+from tidegate.events.codec import SALT_HEADER
 from tidegate.events.erasure import Erased, erased_approval, erased_result
 
 
@@ -21,9 +22,9 @@ class Erasures:
                 if mark := Erased.of_key(record.key):
                     self.marks[mark.requester] = max(mark, self.marks.get(mark.requester, mark))
 
-    def applied_to(self, result: Result) -> Result:
+    def covers(self, result: Result) -> bool:
         mark = self.marks.get(keys.requester_key(result.tenant, result.principal_id or ""))
-        return erased_result(result) if mark and mark.covers(result) else result
+        return mark is not None and mark.covers(result)
 
 
 class HistoryFeed(AsyncFeed[E]):
@@ -57,8 +58,9 @@ class HistoryFeed(AsyncFeed[E]):
     def _record(self, message: Any) -> Record[Any]:
         record: Record[Any] = super()._record(message)
         match record.event:
-            case Result() if self._erasures.marks:
-                return replace(record, event=self._erasures.applied_to(record.event))
+            case Result() if self._erasures.marks and self._erasures.covers(record.event):
+                record.headers.pop(SALT_HEADER, None)
+                return replace(record, event=erased_result(record.event))
             case Approval() if record.offset < self._forgotten.get(record.key, 0):
                 return replace(record, event=erased_approval(record.event))
         return record

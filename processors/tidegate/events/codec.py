@@ -29,8 +29,9 @@ E = TypeVar("E", bound=Event)
 
 EVENT_HEADER = "tidegate-event"
 SCHEMA_ID_HEADER = "__value_schema_id"
-# Version 1 of an effect has no field for its salt, and the dispatcher and audit need it.
-_SALT_HEADER = "tidegate-salt"
+# Version 1 has no field for a salt, without which nobody could match audit's digests and keys.
+SALT_HEADER = "tidegate-salt"
+_SALTED = (calls.Effect, Result)
 
 PUBLIC_EVENTS: tuple[type[Event], ...] = (
     Envelope,
@@ -154,8 +155,8 @@ class Codec:
         version = versions.oldest_version_for(event) if isinstance(event, Input) else self.version
         has_grown = versions.has_grown(kind, version)
         headers: dict[str, bytes] = {}
-        if version == 1 and isinstance(event, calls.Effect) and event.salt:
-            headers[_SALT_HEADER] = event.salt.encode()
+        if version == 1 and isinstance(event, _SALTED) and event.salt:
+            headers[SALT_HEADER] = event.salt.encode()
         if self._encoding == "json":
             if has_grown:
                 fields = versions.narrowed(kind, event.model_dump(mode="json"), version)
@@ -183,8 +184,8 @@ class Codec:
             else:
                 # orjson refuses NaN, lone surrogates and runaway nesting.
                 document = orjson.loads(value.decode("utf-8-sig"))
-            if event is calls.Effect and type(document) is dict and _SALT_HEADER in headers:
-                document["salt"] = headers[_SALT_HEADER]
+            if SALT_HEADER in headers and event in _SALTED and type(document) is dict:
+                document["salt"] = headers[SALT_HEADER]
             return _validated(event, document)
         except UnicodeDecodeError:
             raise UnreadableError("unreadable", "The record is neither Avro nor UTF-8.") from None

@@ -43,9 +43,12 @@ def answer(
     accepted: bool,
     reason: Reason | None = None,
     about: dict[str, Any] | None = None,
+    salt: str | None = None,
 ) -> None:
+    """`salt` is the request's, where there is one. Nobody is given the command's own."""
     step, desk, policy = requests
-    command, sender, salt = sent.command, sent.sender, sent.salt or sent.command.command_id
+    command, sender = sent.command, sent.sender
+    salt = salt or sent.salt or command.command_id
     result = CommandResult(
         command_id=command.command_id,
         type=command.type,
@@ -89,4 +92,5 @@ def _answer_about(
 ) -> None:
     """An erasure is about many requests, so `erasing.py` gives it one answer for them all."""
     if sent.command.type != "erase":
-        answer(case.requests, sent, accepted=accepted, reason=reason, about=case.about)
+        salt = case.request.salt
+        answer(case.requests, sent, accepted=accepted, reason=reason, about=case.about, salt=salt)
