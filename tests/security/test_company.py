@@ -379,9 +379,11 @@ def test_a_worker_that_lacks_a_right_for_its_timers_or_clock_names_the_remedy(co
     assert "`tidegate topics acls`" in output
 
     router = Cluster(company.settings, "router")
-    with closing(Watermarks(router, "router", 2, lambda: datetime.now(UTC))) as watermarks:
-        with pytest.raises(TidegateError, match=r"describe the group company\.intake.*topics acls"):
-            company.until(lambda: watermarks._wanted.set() or watermarks.advance([]))
+    with (
+        closing(Watermarks(router, "router", 2, lambda: datetime.now(UTC))) as watermarks,
+        pytest.raises(TidegateError, match=r"describe the group company\.intake.*topics acls"),
+    ):
+        company.until(lambda: watermarks._wanted.set() or watermarks.advance([]))
 
 
 def test_check_names_each_missing_right(company):
