@@ -85,3 +85,11 @@ def test_a_number_counts_by_its_place_among_the_constants(form, sign, asked):
 def test_calls_that_cedar_tells_apart_share_no_answer(rules, one, other):
     assert rules.evaluate(one).matched
     assert not rules.evaluate(other).matched
+
+
+@pytest.mark.parametrize("condition", ["true", "context.args has odd || true"])
+@pytest.mark.parametrize("odd", ["\ud800", json.loads("[" * 200 + "]" * 200)], ids=["text", "deep"])
+def test_a_call_that_cedar_cannot_take_is_denied_and_denies_no_other(condition, odd):
+    rules = rule_set(condition)
+    assert rules.evaluate(question(odd=odd)).broken
+    assert rules.evaluate(question(odd="plain")) == (("policy0",), False)

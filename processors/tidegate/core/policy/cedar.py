@@ -49,9 +49,12 @@ class RuleSet:
         if footprint is None or len(footprint) > _KEPT_CHARACTERS:
             return self.ask_cedar(question)
         if (answer := self._answers.get(footprint)) is None:
-            if len(self._answers) >= _MOST_ANSWERS:
-                self._answers.clear()
-            answer = self._answers[footprint] = self.ask_cedar(question)
+            answer = self.ask_cedar(question)
+            # The fault may lie in a value that no rule reads, and must not deny others' calls.
+            if not answer.broken:
+                if len(self._answers) >= _MOST_ANSWERS:
+                    self._answers.clear()
+                self._answers[footprint] = answer
         return answer
 
     def ask_cedar(self, question: Question) -> Answer:

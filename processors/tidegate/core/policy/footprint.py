@@ -37,7 +37,10 @@ class Footprint:
         variables = {"principal": principal, "context": context}
         if not _is_plain(variables):
             return None
-        return orjson.dumps([_seen(variables, path, constants) for path, constants in self._reads])
+        try:
+            return orjson.dumps([_seen(variables, path, known) for path, known in self._reads])
+        except orjson.JSONEncodeError:
+            return None
 
     def _visit(self, tree: Any) -> None:
         if path := _path(tree):
