@@ -117,6 +117,20 @@ def test_calls_before_since_stand_and_still_count(tmp_path):
     assert replayed(later_only, threshold(5000))[0] == expected
 
 
+def test_a_renamed_limit_starts_from_the_totals_that_were_recorded(tmp_path):
+    desk = desk_with()[0]
+    tool = desk.tools["refund_order"]
+    kept = tool.limits["refunded_24h"].model_copy(update={"continues": "refund_order.refunded_24h"})
+    limits = {name: x for name, x in tool.limits.items() if name != "refunded_24h"} | {"day": kept}
+    tools = desk.tools | {"refund_order": tool.model_copy(update={"limits": limits})}
+    files = {name: text.replace("refunded_24h", "day") for name, text in POLICY_FILES.items()}
+    renamed = Policy.of(desk.model_copy(update={"tools": tools}), files)
+
+    evidence, since = evidence_of(refunds(6000, 6000)), START + timedelta(minutes=30)
+    later_only = read_export(exported(evidence, tmp_path / "a.jsonl", since=since))
+    assert replayed(later_only, renamed) == ([], {}, {})
+
+
 def test_a_changed_window_on_part_of_the_log_is_said_to_be_uncertain():
     desk = {"tools": {"refund_order": {"limits": {"refunded_24h": {"window": "48h"}}}}}
     evidence = evidence_of(refunds(1000), trimmed=[0])

@@ -49,6 +49,6 @@ def call_is(call, policy, case):
     if case.command:
         return both(*same, call.kind == case.kind, call.tool == case.tool, call.own == case.own)
     facts = policy.bundle.tools[case.tool].facts
-    same += [call.total_before(name) == total for name, total in case.totals.items()]
+    same += [call.total_before(f"{case.tool}.{name}") == n for name, n in case.totals.items()]
     same += [data_is(call.fact(n, facts[n].type), value) for n, value in case.facts.items()]
     return all_of([*same, call.origin == case.origin, data_is(call.arguments, case.arguments)])

@@ -138,6 +138,22 @@ def test_a_longer_window_may_be_looser_if_a_high_total_grants_something():
     assert worst(compare(version(edit), version(edit, pay=limit(window="48h")))) == MAYBE
 
 
+@pytest.mark.parametrize(
+    ("fields", "level"),
+    [
+        ({"continues": "pay.spent"}, CHANGED),
+        ({"continues": "pay.spent", "window": "48h"}, STRICTER),
+        ({"continues": "pay.spent", "window": "1h"}, MAYBE),
+        ({"continues": "pay.other"}, LOOSER),
+        ({}, LOOSER),
+    ],
+)
+def test_a_renamed_limit_is_the_same_limit_only_if_it_continues_its_totals(fields, level):
+    limits = {"paid": {"sum": "n", "window": "24h"} | fields}
+    new = version(("totals.spent", "totals.paid"), pay={"limits": limits})
+    assert worst(compare(version(), new)) == level
+
+
 def test_a_new_model_role_may_be_looser_if_a_rule_holds_only_clients():
     edit = ('== "model"', '== "client"')
     new = version(edit, policy={"model_roles": ["bot", "agent"]})

@@ -61,7 +61,9 @@ class Call:
         self.own = space.variable(BOOLEAN)
         space.prefer(z3.Not(self.own))
 
-    def total_before(self, limit: str) -> Term:
+    def total_before(self, stored: str) -> Term:
+        """By the name that it is stored under, which a renamed limit keeps."""
+
         def make() -> Term:
             total = self.space.variable(INTEGER)
             self.space.know(total >= 0)
@@ -69,7 +71,7 @@ class Call:
             self.space.prefer(total == 0)
             return total
 
-        return self.space.shared(("total", limit), make)
+        return self.space.shared(("total", stored), make)
 
     def fact(self, name: str, kind: ValueType) -> Data:
         """A fact is any value of its type. One that has no value denies the call."""
@@ -109,7 +111,8 @@ class Call:
             "origin": value_of(model, self.origin),
         }
         if tool := policy.bundle.tools.get(self.action):
-            call["totals"] = {n: value_of(model, self.total_before(n)) for n in tool.limits}
+            limits = tool.stored_limits(self.action)
+            call["totals"] = {n: value_of(model, self.total_before(kept)) for n, kept, _ in limits}
             call["facts"] = {n: self.fact(n, f.type).value(model) for n, f in tool.facts.items()}
         return who | _not_empty(call)
 

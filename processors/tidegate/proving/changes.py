@@ -115,11 +115,20 @@ class _Tool:
 
     def _limits(self) -> Iterator[Change]:
         changed, longer = [], []
-        for name, was, now in _differing(self._old.limits, self._new.limits):
-            if was is None or now is None:
+        before, after = (
+            {stored: (name, limit) for name, stored, limit in tool.stored_limits(self._name)}
+            for tool in (self._old, self._new)
+        )
+        for stored in sorted(before.keys() | after.keys()):
+            old_name, was = before.get(stored, (None, None))
+            name = after[stored][0] if stored in after else before[stored][0]
+            if was is None or stored not in after:
                 level: Level = "changed" if was is None else "may be looser"
                 yield level, f"The limit {name} is {_fate(was)}."
                 continue
+            if name != old_name:
+                yield "changed", f"The limit {old_name} is now named {name}, and keeps its totals."
+            now = after[stored][1]
             then, today = _limit(was, self._old), _limit(now, self._new)
             if then != today:
                 changed.append((name, f"The limit {name} was {then}, and is now {today}."))
@@ -174,8 +183,7 @@ def _limit(limit: Limit, tool: Tool) -> str:
     window = "for ever" if isinstance(limit.window, str) else f"in {_span(limit.window)}"
     what = "a count" if limit.sum is None else f"the sum of {limit.sum}"
     source = " (a fact)" * (limit.sum in tool.facts)
-    earlier = f", continuing {limit.continues}" if limit.continues else ""
-    return f"{what}{source} per {limit.per or tool.partition_by} {window}{earlier}"
+    return f"{what}{source} per {limit.per or tool.partition_by} {window}"
 
 
 def _span(time: timedelta) -> str:

@@ -151,7 +151,7 @@ class Verdicts:
             for name, fact in tool.facts.items()
         }
         arguments, totals = self._arguments(tool), {}
-        for name, limit in tool.limits.items():
+        for name, stored, limit in tool.stored_limits(call.action):
             if limit.sum is None:
                 amount = constant(1)
             elif limit.sum in facts:
@@ -159,7 +159,7 @@ class Verdicts:
                 self._refusals.append(amount < 0)
             else:
                 amount = call.arguments.field(limit.sum).scalar("integer")
-            totals[name] = call.total_before(name) + self._more.get(name, 0) + amount
+            totals[name] = call.total_before(stored) + self._more.get(name, 0) + amount
             self._needs.append(in_64_bits(totals[name]))
         return {
             "args": arguments,

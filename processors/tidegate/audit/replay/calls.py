@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pydantic import TypeAdapter
 
 from tidegate.audit.log import Located, Log
-from tidegate.audit.replay.facts import restated, same_limit
+from tidegate.audit.replay.facts import earlier_names, restated
 from tidegate.audit.replay.tally import Tally
 from tidegate.audit.totals import Totals
 from tidegate.audit.verdicts import BY_TIME, CALLS
@@ -121,9 +121,9 @@ class CallReplay:
         totals, whole = {}, True
         for counter in new.counters(facts):
             total = self._replayed.total(counter, entry.at)
-            recorded = facts.totals.get(counter.limit)
-            if recorded is not None and same_limit(old, new, facts.tool, counter.limit):
-                total += max(recorded - self._real.total(counter, entry.at), 0)
+            name = earlier_names(old, new, facts.tool).get(counter.limit)
+            if name in facts.totals:
+                total += max(facts.totals[name] - self._real.total(counter, entry.at), 0)
             elif self._log.scope.filter or self._log.scope.trimmed:
                 # The router's early denials have no totals, under any policy.
                 whole = located.stage != "gateway" and old.hash == new.hash

@@ -65,9 +65,19 @@ def _kept_facts(call: VerdictInput, old: Policy, new: Policy) -> dict[str, objec
     return {"facts": dict.fromkeys(now.facts.keys() - same, "") | values}
 
 
-def same_limit(old: Policy, new: Policy, tool: str, limit: str) -> bool:
-    was, now = old.bundle.tools[tool], new.bundle.tools[tool]
-    return (was.partition_by, was.limits.get(limit)) == (now.partition_by, now.limits[limit])
+@lru_cache(maxsize=256)
+def earlier_names(old: Policy, new: Policy, tool: str) -> dict[str, str]:
+    """What the old policy called each of the new one's limits, if it kept the same total."""
+
+    def names(policy: Policy) -> dict[tuple[object, ...], str]:
+        signature = policy.bundle.tools[tool]
+        return {
+            (stored, signature.partition_by, limit.sum, limit.per, limit.window): name
+            for name, stored, limit in signature.stored_limits(tool)
+        }
+
+    was = names(old)
+    return {name: was[total] for total, name in names(new).items() if total in was}
 
 
 @lru_cache(maxsize=32)
