@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from multiprocessing.connection import Listener
 from typing import Any
 
@@ -67,8 +68,13 @@ def _run(schedule: list[tuple[float | None, bytes]], threads: int, facts: bool) 
                 raise RuntimeError(f"A workflow ended as {status}.")
         return time.monotonic() - due
 
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(call, schedule))
+    return list(_pool(threads).map(call, schedule))
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """Its threads keep their connections to the shop between runs, as the dispatcher does."""
+    return ThreadPoolExecutor(threads)
 
 
 def _serve(database_url: str, shop: str, executor: str, socket: str) -> None:
