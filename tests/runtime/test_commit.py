@@ -15,7 +15,7 @@ from tidegate.core.intake import Intake
 from tidegate.core.stage import UnavailableError
 from tidegate.events.codec import Codec
 from tidegate.kafka.connection import Connection
-from tidegate.runtime.batch import MOST_INPUTS
+from tidegate.runtime.batch import MOST_INPUTS, RUN
 from tidegate.runtime.commit import Commit
 from tidegate.runtime.loop import CommitLoop
 from tidegate.runtime.membership import Membership
@@ -228,6 +228,22 @@ def test_a_backlog_is_cut_into_transactions_and_starves_no_timer_or_report(bench
     assert answers.index("reported job") < answers.index("a=10000")
     assert max(sizes) <= 1003
     bench.until(lambda: worker.diary.keys == ["a"] and not any(worker.diary.lag.values()))
+
+
+def test_a_batch_that_fills_within_a_run_loses_repeats_and_reorders_nothing(bench, monkeypatch):
+    monkeypatch.setattr("tidegate.runtime.batch._MOST_BYTES", 500)
+    sizes = []
+
+    class Measuring(CommitLoop):
+        def commit(self, batch):
+            sizes.append(len(batch.steps))
+            super().commit(batch)
+
+    bench.order(*["count a"] * 200)
+    bench.run(loop=Measuring)
+    bench.answered("a=200")
+    assert bench.all_answers() == [f"a={n}" for n in range(1, 201)]
+    assert 1 < max(sizes) < RUN
 
 
 def test_a_stage_rests_after_a_commit_unless_input_waits(bench, monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 from tests.support.pipeline import SUPPORT, refund
 from tidegate.core.intake import Intake
 from tidegate.events.codec import Codec
+from tidegate.kafka.cluster import Cluster
 from tidegate.runtime.filler import Filler
 from tidegate.runtime.loop import CommitLoop
 from tidegate.runtime.precedence import CommandsFirst
@@ -77,3 +78,17 @@ def test_one_look_at_the_commands_lets_a_whole_backlog_through(bench, monkeypatc
     bench.send(*(refund(f"r-{n}", 100) for n in range(1500)))
     run_intake(bench)
     bench.until(lambda: len(bench.events("admitted")) == 1500)
+
+
+def test_requests_go_on_after_the_groups_offsets_have_expired(bench):
+    bench.publish("commands", CANCEL, partition=0)
+    worker = run_intake(bench)
+    bench.first("admitted")
+    worker.stop()
+    cluster = Cluster(bench.settings)
+    for answer in cluster.admin.delete_consumer_groups([bench.topics.group("intake")]).values():
+        answer.result()
+    bench.publish("requests", refund("r", 100), partition=1)
+    run_intake(bench)
+    bench.until(lambda: len(bench.events("admitted")) == 3)
+    assert admitted(bench) == ["commands", "commands", "requests"]
