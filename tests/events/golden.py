@@ -23,6 +23,12 @@ from tidegate.runtime.changelog import PROGRESS, Progress, pack
 
 READ = {"tool": "get_order", "arguments": {"order_id": "1842"}}
 NOTE = {"tool": "add_note", "arguments": {"order_id": "1842", "note": "Café"}}
+ORDER = {"total_cents": 60_000}
+TWO_PEOPLE = """
+@id("two-people") @ask("supervisor") @approvals("2")
+forbid (principal, action == Action::"refund_order", resource)
+when { context.args.amount_cents > 20000 };
+"""
 
 
 def busy_desk():
@@ -57,12 +63,26 @@ def busy_desk():
     return world
 
 
+def desk_with_facts():
+    """One request waits for its second vote, and one for its facts."""
+    world = World(TWO_PEOPLE, facts=True)
+    world.request("voted", operation=refund(25_000))
+    world.end_job(output=ORDER)
+    world.decide("approve", SUPERVISOR, "voted")
+    world.request("reading", operation=refund(100, "2002"))
+    return world
+
+
 def _text(value):
     return base64.b64encode(value).decode()
 
 
 def rows():
-    world = busy_desk()
+    yield from _rows_of(busy_desk())
+    yield from (row | {"desk": "facts"} for row in _rows_of(desk_with_facts()))
+
+
+def _rows_of(world):
     events = [(topic, event) for topic in world.records for event in world.events(topic)]
     for admitted in world.events("admitted"):
         topic = admitted.source.topic

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.world import AGENT, SUPERVISOR, World, cancel_shipment, refund
+from tests.events.golden import ORDER, TWO_PEOPLE
+from tests.support.world import AGENT, OTHER_SUPERVISOR, SUPERVISOR, World, cancel_shipment, refund
 from tidegate.core.policy import Policy
 from tidegate.core.stage import Step
 from tidegate.events.audit import link_hash, read_entry
@@ -75,8 +76,8 @@ def test_audit_entries_and_policies_open_and_keep_their_hashes(rows):
     assert Policy(record.bundle).hash == record.hash
 
 
-def restored(rows):
-    world = World()
+def restored(rows, world, desk=None):
+    rows = [row for row in rows if row.get("desk") == desk]
     (progress,) = (row for row in rows if "progress" in row)
     assert b64decode(progress["progress"]) == PROGRESS
     world.now = Progress.model_validate_json(b64decode(progress["value"])[BODY]).now
@@ -97,7 +98,7 @@ def test_stored_state_carries_on(rows, request, monkeypatch):
         monkeypatch.setattr(
             "tidegate.core.memory.partition_of", lambda key, count: zlib.crc32(key) % count
         )
-    world = restored(rows)
+    world = restored(rows, World())
 
     def approval_of(request_id):
         cards = (card for card, _ in decoded(rows, "Approval"))
@@ -127,3 +128,14 @@ def test_stored_state_carries_on(rows, request, monkeypatch):
     world.wait(days=30)
     kept = {key.partition(":")[0] for state in world.states.values() for key in state.values}
     assert kept == {"task", "chain", "mark", "lane"}
+
+
+@pytest.mark.parametrize("path", FILES[1:], ids=lambda path: path.stem)
+def test_stored_votes_and_readings_carry_on(path):
+    rows = read(path)
+    world = restored(rows, World(TWO_PEOPLE, facts=True), "facts")
+    card = next(card for card, _ in decoded(rows, "Approval") if card.request_id == "voted")
+    world.command("approve", OTHER_SUPERVISOR, approval_id=card.approval_id)
+    while job := world.next_job():
+        world.end_job(job=job, output=ORDER)
+    assert {world.result(name).status for name in ("voted", "reading")} == {"completed"}
