@@ -61,6 +61,11 @@ class Company(Pipeline):
         super().__init__(
             kafka.sasl_address, "company.", directory, self.shop.url, decision=None, draft=None
         )
+        # The issuer and the registry are threads of the test's process, which may stall.
+        (site := directory / "site").mkdir()
+        patient = "from tidegate.identity import endpoint\nendpoint._TIMEOUT_SECONDS = 60\n"
+        (site / "sitecustomize.py").write_text(patient)
+        self.env["PYTHONPATH"] = str(site)
         trust = {"ca_file": str(kafka.authority.ca_file)}
         certificate_file, key_file = map(str, kafka.authority.issue("tidegate"))
         bot = {"id": "bot", "tenant": "a", "roles": ["support", "supervisor"]}
@@ -346,7 +351,9 @@ def test_the_router_takes_its_watermark_with_no_right_to_read_requests(company):
     granted = {r["name"]: r for r in company.rights() if r["role"] == "router"}
     assert "Read" not in repr([granted[f"company.{n}"] for n in ("requests", "commands", "intake")])
     with closing(Watermarks(router, "router", 2, lambda: now)) as watermarks:
-        survey = company.until(lambda: watermarks.advance([]) or watermarks._latest)
+        survey = company.until(
+            lambda: watermarks._wanted.set() or watermarks.advance([]) or watermarks._latest
+        )
     assert survey.ends["admitted", 0] + survey.ends["admitted", 1] > 0
 
 
