@@ -113,9 +113,13 @@ async def test_users_of_one_agent_service_are_each_judged_as_themselves(
 
     await decide(site, "approve", first["approval_id"])
     await decide(site, "reject", second["approval_id"])
-    for user, status in (("agent-4", "completed"), ("agent-5", "rejected")):
+    for user, status, mine, theirs in (
+        ("agent-4", "completed", first, second),
+        ("agent-5", "rejected", second, first),
+    ):
         async with caller(site.url, site.token(user)) as http:
-            own = await http.get(f"/v1/requests/{first['call_id']}", params=WAIT)
+            own = await http.get(f"/v1/requests/{mine['call_id']}", params=WAIT)
+            assert (await http.get(f"/v1/requests/{theirs['call_id']}")).status_code == 404
         assert (own.json()["principal_id"], own.json()["status"]) == (user, status)
     assert refunds(site.desk, order_id) == [100]
 
