@@ -14,15 +14,22 @@ from benchmarks.performance.figures import WrongResultError
 from benchmarks.performance.rig import Rig
 from benchmarks.performance.traffic import Traffic
 from benchmarks.performance.work import Request
-from tests.support.pipeline import Pipeline
+from tests.support.pipeline import Pipeline, merged
 from tidegate._support.processes import Child
 from tidegate.events.codec import Codec
 from tidegate.events.requests import Result
 from tidegate.kafka.catalogue import STAGES
+from tidegate.settings import EXAMPLE_DESK, load_settings
 from tidegate.settings.kafka import KafkaSettings
 
-# The tests' pipeline shortens these two.
-_DEFAULTS = {"session_timeout": f"{KafkaSettings().session_timeout.seconds}s", "partitions": None}
+# The tests' pipeline changes these.
+_DEFAULTS = {
+    "kafka": {"session_timeout": f"{KafkaSettings().session_timeout.seconds}s", "partitions": None},
+    "tools": {
+        name: {"timeout": f"{tool.timeout.seconds}s"}
+        for name, tool in load_settings(EXAMPLE_DESK).tools.items()
+    },
+}
 
 
 class Deployment(Pipeline):
@@ -32,7 +39,7 @@ class Deployment(Pipeline):
         self, rig: Rig, *, env: dict[str, str] | None = None, facts: bool = False, **desk: Any
     ) -> None:
         name = f"bench-{uuid.uuid4().hex[:8]}"
-        desk["kafka"] = _DEFAULTS | desk.get("kafka", {})
+        desk = merged(_DEFAULTS, desk)
         servers = rig.broker.bootstrap_servers
         folder = rig.folder / name
         super().__init__(servers, f"{name}.", folder, rig.url, env=env, facts=facts, **desk)

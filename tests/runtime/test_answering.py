@@ -57,6 +57,20 @@ async def test_tenants_take_turns_and_so_do_the_requesters_of_one():
     assert set(chat.asked.values()) == {1}
 
 
+async def test_answers_wait_longest_for_each_other_while_questions_queue(monkeypatch):
+    times = []
+
+    async def join(self, took, left):
+        times.append(took)
+
+    monkeypatch.setattr("tidegate.runtime.pace.AnswerBatcher.join", join)
+    stage = Stage(chat := GatedChat(), in_flight=2)
+    await stage.read(burst(12))
+    chat.gate.set()
+    await until(lambda: len(stage.answers) == 12)
+    assert times[0] == float("inf") > times[-1]
+
+
 @pytest.mark.parametrize(("limit", "value"), [("MOST_QUESTIONS", 5), ("MOST_BYTES", 1)])
 async def test_reading_waits_while_the_backlog_is_full(monkeypatch, limit, value):
     monkeypatch.setattr(backlog, limit, value)

@@ -6,6 +6,7 @@ for. Each is then a task, which ends once the broker has its answer.
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from datetime import datetime, timedelta
@@ -131,7 +132,9 @@ class Answering:
                 working.close()
                 if len(self._running) > 1:
                     left = question.answer_by.timestamp() - clock().timestamp()
-                    await self._batcher.join(took=(clock() - began).total_seconds(), left=left)
+                    # Behind a backlog, time spent on small transactions delays every question.
+                    took = math.inf if self.backlog else (clock() - began).total_seconds()
+                    await self._batcher.join(took=took, left=left)
                 await self._deliver(answer)
             self._answered(place)
             self._on_answer(question, answer, (clock() - began).total_seconds())
