@@ -54,7 +54,8 @@ class Answering:
         self._working = 0
         # With the broker away, work stops once this many answers wait for it.
         self._deliveries = asyncio.Semaphore(2 * worker.capacity)
-        self._batcher = AnswerBatcher()
+        # A batch leaves before it could fill that room, so waiting never idles the model.
+        self._batcher = AnswerBatcher(worker.capacity)
         self._room = asyncio.Event()
         self._stopped = False
 

@@ -19,18 +19,21 @@ def rest_seconds(stepping: float, committing: float) -> float:
 
 
 class AnswerBatcher:
-    """A model's answers leave together, as soon as any of them has waited long enough."""
+    """A model's answers leave together, once any has waited long enough or `most` are waiting."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int) -> None:
+        self._most, self._waiting = most, 0
         self._leaving = asyncio.Event()
 
     async def join(self, took: float, left: float) -> None:
         """Wait for at most a small share of the seconds that the answer took, or has left."""
         leaving = self._leaving
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(_LONGEST_WAIT, _SHARE_WAITED * min(took, left))):
-                await leaving.wait()
+        self._waiting += 1
+        if self._waiting < self._most:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(_LONGEST_WAIT, _SHARE_WAITED * min(took, left))):
+                    await leaving.wait()
         if leaving is self._leaving:
-            self._leaving = asyncio.Event()
+            self._leaving, self._waiting = asyncio.Event(), 0
             leaving.set()
             await asyncio.sleep(0)  # The others then reach the producer's batch in time.
