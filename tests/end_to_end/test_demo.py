@@ -75,6 +75,7 @@ def install(tmp_path):
     return installed
 
 
+@pytest.mark.heavy
 def test_installed_from_a_wheel_it_goes_as_expected(install, tmp_path):
     run("uv", "build", "--out-dir", tmp_path, cwd=PROJECT)
     (wheel,) = tmp_path.glob("*.whl")
@@ -88,6 +89,7 @@ def test_installed_from_a_wheel_it_goes_as_expected(install, tmp_path):
     assert (routes["Refund it"], len(scenes)) == (("review", False), 18)
 
 
+@pytest.mark.heavy
 def test_installed_from_git_it_exits_1_when_a_policy_lets_a_customer_refund(install, tmp_path):
     if not (PROJECT / ".git").exists():
         pytest.skip("This is not a git checkout.")

@@ -15,7 +15,10 @@ from tidegate.events.versions import KEPT_SCHEMAS, NEWEST
 
 FOR_USERS = Path(__file__).parents[2] / "schemas"
 # The `digest` of each version that a release has written. No line here may change.
-RELEASED = {1: "e53a6eff54b976bdc269e329dd48a37639012a03e969664cbbf2ba8d995d92a5"}
+RELEASED = {
+    1: "e53a6eff54b976bdc269e329dd48a37639012a03e969664cbbf2ba8d995d92a5",
+    2: "8ed74b9e977eef182051e78314e2ad9cfa5de1d010ec253e4d6ac1606f397595",
+}
 
 
 def schema_files(folder):
