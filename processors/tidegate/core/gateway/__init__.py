@@ -87,7 +87,7 @@ class Gateway:
             return
         judgement = self._policy.judge(judged, step.now)
         audit_key = salts.audit_key(salt, call.dedup_key)
-        hold = self._hold(step, request_key, call, judged, judgement)
+        hold = self._hold(step, request_key, audit_key, call, judged, judgement)
         audit_verdict(
             step, self._policy, call.request_id, audit_key, judged, judgement, hold, call.salt
         )
@@ -204,6 +204,7 @@ class Gateway:
         self,
         step: Step,
         request_key: str,
+        audit_key: str,
         call: ToolCall,
         judged: VerdictInput,
         judgement: Judgement,
@@ -213,9 +214,8 @@ class Gateway:
         if judgement.still_held:
             return judged.hold
         expires_at = step.now + self._timing.approval_ttl
-        # The id reaches the audit log, so it must not be a plain hash of the arguments.
-        audit_key = salts.audit_key_in(call.salt, call.dedup_key)
         return Hold(
+            # The id reaches the audit log, so it must not be a plain hash of the arguments.
             approval_id=keys.approval_id(request_key, audit_key, call.submission),
             rules=list(judgement.risks),
             expires_at=min(expires_at, call.deadline or expires_at),

@@ -119,7 +119,9 @@ def _run_for_reviewer(
         replies.refuse(case, sent, refusal)
         return state
     calls.count_bytes(case, call)
-    started = calls.start(case, call, origin, then="return_to_review", proposer=sent.sender)
+    started = calls.start(
+        case, call, origin, then="return_to_review", proposer=sent.sender, vetted=True
+    )
     return _begin_step(case, state, sent, started)
 
 
